@@ -1,0 +1,219 @@
+/* tilemul's C ABI:  Y = activation(alpha * op(A) @ op(B) + beta * bias)
+ *
+ * A function that can fail returns a status, and tilemul_last_error() then names the cause. A call
+ * that is refused has written nothing. Every function may be called from many threads at once. */
+#ifndef TILEMUL_TILEMUL_H
+#define TILEMUL_TILEMUL_H
+
+/* NOLINTBEGIN(modernize-*): this header is C. */
+#include <stddef.h>
+#include <stdint.h>
+
+#if defined(__GNUC__)
+#define TILEMUL_API __attribute__((visibility("default")))
+#else
+#define TILEMUL_API
+#endif
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define TILEMUL_MAX_RANK 64
+
+/* ---- Errors ---------------------------------------------------------------------------------- */
+
+typedef int32_t tilemul_status;
+enum {
+  TILEMUL_OK = 0,
+  TILEMUL_INVALID_ARGUMENT = 1,
+  TILEMUL_UNSUPPORTED_TYPE = 2,
+  TILEMUL_OUT_OF_MEMORY = 3,
+  TILEMUL_DEVICE_ERROR = 4, /* the device or instruction set is absent, or its driver failed */
+  TILEMUL_INTERNAL_ERROR = 5
+};
+
+/* The message of this thread's latest failure. It lasts until this thread's next failure. */
+TILEMUL_API const char* tilemul_last_error(void);
+
+/* "major.minor.patch" */
+TILEMUL_API const char* tilemul_version(void);
+
+/* ---- Views ----------------------------------------------------------------------------------- */
+
+typedef int32_t tilemul_dtype;
+enum { TILEMUL_F32 = 0, TILEMUL_F16 = 1, TILEMUL_BF16 = 2 };
+
+enum { TILEMUL_DEVICE_CPU = 0, TILEMUL_DEVICE_CUDA = 1, TILEMUL_DEVICE_HIP = 2 };
+
+typedef struct tilemul_device {
+  int32_t type;
+  int32_t index;
+} tilemul_device;
+
+enum {
+  TILEMUL_LAYOUT_STRIDED = 0,
+  TILEMUL_LAYOUT_PACKED = 1 /* only in what tilemul_packed_view() returns */
+};
+
+enum { TILEMUL_VIEW_READ_ONLY = 1 /* refuse this view as an output */ };
+
+/* An array in the caller's memory. Fields left zero mean f32, on the CPU, dense and row-major. */
+typedef struct tilemul_view {
+  void* data; /* element [0, 0, ...], at any alignment; may be NULL if there are no elements */
+  tilemul_dtype dtype;
+  tilemul_device device;
+  int32_t rank;
+  const int64_t* shape;
+  const int64_t* strides; /* in elements, of any sign; NULL for dense and row-major */
+  uint32_t flags;
+  int32_t layout;
+  const void* layout_data; /* what a layout other than STRIDED needs besides `data` */
+} tilemul_view;
+
+/* ---- Contexts -------------------------------------------------------------------------------- */
+
+/* A device, with the threads and the scratch memory that calls on it reuse. */
+typedef struct tilemul_context tilemul_context;
+
+/* `device` is "cpu" (or NULL), "cuda:N" or "hip:N". No thread starts until a call needs it. */
+TILEMUL_API tilemul_status tilemul_context_create(const char* device, tilemul_context** context);
+
+/* No call on the context may still be running. NULL is ignored. */
+TILEMUL_API void tilemul_context_destroy(tilemul_context* context);
+
+TILEMUL_API tilemul_device tilemul_context_device(const tilemul_context* context);
+
+/* The most threads that one call uses, the caller's included. 0 restores the default, which is
+ * TILEMUL_NUM_THREADS if set, and otherwise what affinity and cgroup quotas allow. */
+TILEMUL_API tilemul_status tilemul_set_num_threads(tilemul_context* context, int32_t count);
+TILEMUL_API int32_t tilemul_get_num_threads(const tilemul_context* context);
+
+/* The host's threads, lent for a call in place of the context's. `parallel_for` must call
+ * fn(arg, i) once for each i in [0, n) and return when all have returned. It may do so in any
+ * order and on any threads, even one after another: tasks never wait for each other. */
+typedef struct tilemul_executor {
+  int32_t num_threads; /* how many tasks can usefully run at once */
+  void (*parallel_for)(void* self, int64_t n, void (*fn)(void* arg, int64_t i), void* arg);
+  void* self;
+} tilemul_executor;
+
+/* ---- The operation --------------------------------------------------------------------------- */
+
+typedef int32_t tilemul_activation;
+enum {
+  TILEMUL_ACTIVATION_NONE = 0,
+  TILEMUL_ACTIVATION_RELU = 1,
+  TILEMUL_ACTIVATION_GELU = 2,
+  TILEMUL_ACTIVATION_GELU_TANH = 3,
+  TILEMUL_ACTIVATION_SILU = 4,
+  TILEMUL_ACTIVATION_SIGMOID = 5,
+  TILEMUL_ACTIVATION_TANH = 6
+};
+
+/* Start from TILEMUL_MATMUL_OPTIONS_INIT. Wherever options are taken, NULL means the defaults. */
+typedef struct tilemul_matmul_options {
+  size_t size; /* sizeof this struct, so that it can grow */
+  float alpha;
+  float beta;
+  int32_t trans_a; /* swap the last two axes; ignored at rank 1 */
+  int32_t trans_b;
+  int32_t trans_batch_a; /* first move axis 0 to the last but one */
+  int32_t trans_batch_b;
+  const tilemul_view* bias; /* broadcasts to Y; disjoint from Y, or exactly Y */
+  tilemul_activation activation;
+  void* stream;    /* a GPU's stream; NULL on the CPU */
+  void* workspace; /* scratch memory at any alignment; NULL lets the library provide it */
+  size_t workspace_size;
+  const tilemul_executor* executor;
+} tilemul_matmul_options;
+
+#define TILEMUL_MATMUL_OPTIONS_INIT \
+  { sizeof(tilemul_matmul_options), 1.0F, 1.0F, 0, 0, 0, 0, NULL, 0, NULL, NULL, 0, NULL }
+
+TILEMUL_API tilemul_status tilemul_matmul(tilemul_context* context, const tilemul_view* a,
+                                          const tilemul_view* b, const tilemul_view* y,
+                                          const tilemul_matmul_options* options);
+
+/* The next three read no element, so the views' `data` may be NULL. */
+
+/* The shape that Y must have. `shape` needs room for the larger of the two operands' ranks. */
+TILEMUL_API tilemul_status tilemul_result_shape(const tilemul_view* a, const tilemul_view* b,
+                                                const tilemul_matmul_options* options,
+                                                int32_t* rank, int64_t* shape);
+
+/* The bytes of workspace that this call needs, at this thread count or with this executor. */
+TILEMUL_API tilemul_status tilemul_workspace_size(tilemul_context* context, const tilemul_view* a,
+                                                  const tilemul_view* b, const tilemul_view* y,
+                                                  const tilemul_matmul_options* options,
+                                                  size_t* bytes);
+
+/* The kernel, tiles and threads of this call, as text for people: its wording may change. The
+ * first line names the kernel. `*text` lasts until this thread's next tilemul_explain(). */
+TILEMUL_API tilemul_status tilemul_explain(tilemul_context* context, const tilemul_view* a,
+                                           const tilemul_view* b, const tilemul_view* y,
+                                           const tilemul_matmul_options* options,
+                                           const char** text);
+
+/* ---- Packed weights -------------------------------------------------------------------------- */
+
+/* Constant weights laid out once for a device. They are immutable, threads may share them, and
+ * they may outlive their context. Their bytes are no file format. */
+typedef struct tilemul_packed tilemul_packed;
+
+typedef struct tilemul_pack_options {
+  size_t size;
+  int32_t trans_b; /* applied when packing, so matmul takes neither flag with packed weights */
+  int32_t trans_batch_b;
+  void* stream;
+  const tilemul_executor* executor;
+} tilemul_pack_options;
+
+#define TILEMUL_PACK_OPTIONS_INIT \
+  { sizeof(tilemul_pack_options), 0, 0, NULL, NULL }
+
+TILEMUL_API tilemul_status tilemul_pack(tilemul_context* context, const tilemul_view* b,
+                                        const tilemul_pack_options* options,
+                                        tilemul_packed** packed);
+
+/* The bytes that tilemul_pack_into() needs. It reads no element. */
+TILEMUL_API tilemul_status tilemul_packed_size(tilemul_context* context, const tilemul_view* b,
+                                               const tilemul_pack_options* options, size_t* bytes);
+
+/* Packs into the caller's memory, at any alignment. It must stay in place and unchanged for as
+ * long as the result, or a part taken from it, is used. */
+TILEMUL_API tilemul_status tilemul_pack_into(tilemul_context* context, const tilemul_view* b,
+                                             const tilemul_pack_options* options, void* memory,
+                                             size_t bytes, tilemul_packed** packed);
+
+/* Writes the weights back, bit for bit, to `b`, which `options` describe as they do for packing. */
+TILEMUL_API tilemul_status tilemul_unpack(tilemul_context* context, const tilemul_packed* packed,
+                                          const tilemul_view* b,
+                                          const tilemul_pack_options* options);
+
+/* What to pass as B. Its shape is that of op(B), [..., K, N]. It lasts as long as `packed`. */
+TILEMUL_API const tilemul_view* tilemul_packed_view(const tilemul_packed* packed);
+
+/* The bytes of packed data that these weights cover, padding included. */
+TILEMUL_API size_t tilemul_packed_nbytes(const tilemul_packed* packed);
+
+/* Parts share the whole's memory and keep it alive; each is destroyed on its own. */
+
+/* Entry `index` of the first batch axis. */
+TILEMUL_API tilemul_status tilemul_packed_select(const tilemul_packed* packed, int64_t index,
+                                                 tilemul_packed** part);
+
+/* Columns [begin, end) of each matrix. `begin` is a multiple of the column alignment. */
+TILEMUL_API tilemul_status tilemul_packed_columns(const tilemul_packed* packed, int64_t begin,
+                                                  int64_t end, tilemul_packed** part);
+TILEMUL_API int64_t tilemul_packed_column_alignment(const tilemul_packed* packed);
+
+/* NULL is ignored. */
+TILEMUL_API void tilemul_packed_destroy(tilemul_packed* packed);
+
+#ifdef __cplusplus
+}
+#endif
+/* NOLINTEND(modernize-*) */
+
+#endif /* TILEMUL_TILEMUL_H */

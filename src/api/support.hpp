@@ -1,0 +1,58 @@
+// What the command and the tests need beyond the public interfaces. This header is not installed,
+// and the shared library does not export it. Failures throw tilemul::Error.
+#pragma once
+
+#include <tilemul/tilemul.hpp>
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <string>
+#include <vector>
+
+namespace tilemul::support {
+
+struct CpuInfo {
+  std::string model;
+  std::vector<std::string> isas;  // those that this CPU can run, best first
+  std::int64_t l1_bytes = 0;      // data cache of one core
+  std::int64_t l2_bytes = 0;
+  std::int64_t l3_bytes = 0;
+};
+CpuInfo cpu_info();
+
+// The instruction set that a CPU context runs.
+std::string isa(const Context& context);
+
+// A CPU context that runs the given instruction set, whatever TILEMUL_ISA says.
+Context context_with_isa(const std::string& isa);
+
+// One row of the kernel table.
+struct KernelInfo {
+  std::string name;  // as the first line of explain() gives it
+  std::string isa;
+  DType weights = DType::f32;
+  bool trans_b = false;  // reads weights stored [N, K], and not [K, N]
+  int rows = 0;          // its tile
+  int columns = 0;
+};
+
+// The kernels that this CPU can run.
+std::vector<KernelInfo> kernels();
+
+// A CPU context that uses this kernel, whatever the sizes, for calls whose B is dense, unpacked
+// and of the kernel's type and layout. Rows that do not fill its tile go to its lower twins.
+Context context_with_kernel(const KernelInfo& kernel);
+
+// Ceilings. Each call is one short measurement on the context's threads, so that a caller can
+// take them in turns with what it times.
+
+// Floating-point operations per second of register-only f32 multiply-adds, for about `seconds`.
+double measure_flops(const Context& context, double seconds);
+
+// Bytes per second of reading all the buffers, over as many whole passes as fit in `seconds`, and
+// at least one.
+double measure_read_bandwidth(const Context& context,
+                              std::span<const std::span<const std::byte>> buffers, double seconds);
+
+}  // namespace tilemul::support
