@@ -1,0 +1,67 @@
+# Short names for the CMake presets. On Debian and Ubuntu each target installs what it lacks.
+#
+#   make            build the library and the command, in build/release
+#   make bench      time the `fused` suite            SUITES=..., FLAGS=... (for `tilemul bench`)
+#   make race       race NumPy, PyTorch, ONNX Runtime  SUITES=..., FLAGS=..., PEERS=..., PEERS_VENV=...
+#   make test       run the tests
+#   make sanitize   run them under the address, undefined-behaviour and thread sanitizers
+#   make lint       check formatting, and run clang-tidy, ruff and mypy
+#   make format     reformat the sources
+#   make install    install the library and the command  PREFIX=..., DESTDIR=...
+#   make clean      remove build/
+
+JOBS ?= $(shell nproc 2>/dev/null || getconf _NPROCESSORS_ONLN)
+PREFIX ?= /usr/local
+PEERS ?= numpy,torch,onnxruntime
+# A virtual environment named here is used as it is. The default one is made on demand.
+PEERS_VENV ?= build/peers-venv
+TILEMUL := build/release/bin/tilemul
+
+.PHONY: all bench race test sanitize asan tsan lint format install clean
+# Targets share build directories and apt's lock, and each already uses every core.
+.NOTPARALLEL:
+
+all:
+	@scripts/setup.sh build
+	cmake --preset release -DTILEMUL_BUILD_TESTS=OFF $(CMAKE_FLAGS)
+	cmake --build --preset release -j $(JOBS)
+
+bench: SUITES ?= fused
+bench: all
+	$(TILEMUL) bench $(SUITES) $(FLAGS)
+
+race: SUITES ?= fused models matvec
+race: all $(filter build/peers-venv/installed,$(PEERS_VENV)/installed)
+	TILEMUL_PYTHON=$(abspath $(PEERS_VENV))/bin/python \
+	  $(TILEMUL) bench $(SUITES) --peers $(PEERS) $(FLAGS)
+
+test asan tsan:
+	@scripts/setup.sh build test
+	cmake --preset $@ $(CMAKE_FLAGS)
+	cmake --build --preset $@ -j $(JOBS)
+	ctest --preset $@ -j $(JOBS)
+
+sanitize: asan tsan
+
+lint: build/lint-venv/installed
+	@scripts/setup.sh build test lint
+	JOBS=$(JOBS) scripts/lint.sh
+
+format: build/lint-venv/installed
+	@scripts/setup.sh lint
+	scripts/lint.sh reformat
+
+install: all
+	cmake --install build/release --prefix $(PREFIX)
+
+clean:
+	rm -rf build
+
+build/lint-venv/installed: scripts/lint-requirements.txt
+build/peers-venv/installed: bench/peers/requirements.txt
+build/lint-venv/installed build/peers-venv/installed:
+	@scripts/setup.sh python
+	@echo "Installing the Python packages of $< into $(@D)"
+	python3 -m venv $(@D)
+	$(@D)/bin/python -m pip install --disable-pip-version-check -r $<
+	@touch $@

@@ -1,0 +1,52 @@
+#!/usr/bin/env bash
+# Runs the linters, with warnings as errors. `make lint` and `make format` install them first.
+# Usage: scripts/lint.sh              check everything
+#        scripts/lint.sh tidy PATH... run clang-tidy on these files or folders alone
+#        scripts/lint.sh reformat     rewrite the sources in the project's format
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+clang_format=${CLANG_FORMAT:-clang-format}
+clang_tidy=${CLANG_TIDY:-clang-tidy}
+python_tools=build/lint-venv/bin
+folders=(bench examples include src tests)
+
+format_sources() {
+  find "${folders[@]}" \( -name '*.[ch]' -o -name '*.[ch]pp' \) -print0 |
+    xargs -0 "$clang_format" "$@"
+}
+
+# Headers are checked through the files that include them.
+tidy() {
+  cmake --preset lint --log-level=WARNING >/dev/null
+  find "$@" \( -name '*.c' -o -name '*.cpp' \) -print0 |
+    xargs -0 -n 1 -P "${JOBS:-$(nproc)}" "$clang_tidy" -p build/lint --quiet \
+      --extra-arg=-Wno-unknown-warning-option --extra-arg=-Wno-ignored-optimization-argument 2>&1 |
+    sed '/^[0-9]* warnings\? generated\.$/d'
+}
+
+case ${1:-check} in
+  check)
+    echo "clang-format"
+    format_sources --dry-run --Werror
+    echo "ruff"
+    $python_tools/ruff format --check
+    $python_tools/ruff check
+    echo "mypy"
+    $python_tools/mypy
+    echo "clang-tidy"
+    tidy "${folders[@]}"
+    ;;
+  tidy)
+    tidy "${@:2}"
+    ;;
+  reformat)
+    format_sources -i
+    $python_tools/ruff check --select I --fix --quiet
+    $python_tools/ruff format
+    ;;
+  *)
+    echo "lint.sh: '$1' is none of check, tidy and reformat" >&2
+    exit 2
+    ;;
+esac

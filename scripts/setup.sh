@@ -1,0 +1,71 @@
+#!/usr/bin/env bash
+# Installs the Debian or Ubuntu packages that are missing for the given purposes.
+# Usage: scripts/setup.sh [build] [test] [lint] [python]
+set -euo pipefail
+
+missing=()
+
+# Each check looks for the thing itself, so a copy from outside apt is as good as the package.
+need_program() {
+  command -v "$1" >/dev/null || missing+=("$2")
+}
+
+need_header() {
+  printf '#if !__has_include(<%s>)\n#error\n#endif\n' "$1" |
+    "${CXX:-c++}" -std=c++17 -x c++ -E - >/dev/null 2>&1 || missing+=("$2")
+}
+
+for purpose in "$@"; do
+  case $purpose in
+    build)
+      need_program "${CXX:-c++}" g++
+      need_program cmake cmake
+      need_program ninja ninja-build
+      need_header CLI/CLI.hpp libcli11-dev
+      need_header fmt/core.h libfmt-dev
+      need_header nlohmann/json.hpp nlohmann-json3-dev
+      ;;
+    test)
+      need_program pkg-config pkg-config
+      need_program python3 python3
+      need_header gtest/gtest.h libgtest-dev
+      need_header gmock/gmock.h libgmock-dev
+      need_header benchmark/benchmark.h libbenchmark-dev
+      if [[ $(uname -sm) == "Linux x86_64" ]]; then need_program qemu-x86_64 qemu-user; fi
+      ;;
+    lint)
+      need_program "${CLANG_FORMAT:-clang-format}" clang-format
+      need_program "${CLANG_TIDY:-clang-tidy}" clang-tidy
+      ;;
+    python)
+      python3 -c 'import ensurepip, venv' 2>/dev/null || missing+=(python3-venv)
+      ;;
+    *)
+      echo "setup.sh: '$purpose' is none of build, test, lint and python" >&2
+      exit 2
+      ;;
+  esac
+done
+
+((${#missing[@]} > 0)) || exit 0
+
+if ! command -v apt-get >/dev/null; then
+  echo "There is no apt-get here. Install your system's equivalents of these Debian packages," \
+    "then try again: ${missing[*]}" >&2
+  exit 1
+fi
+
+as_root=(env DEBIAN_FRONTEND=noninteractive)
+if ((EUID != 0)); then
+  if ! command -v sudo >/dev/null; then
+    echo "There is no sudo here. Run this as root, then try again:" \
+      "apt-get install ${missing[*]}" >&2
+    exit 1
+  fi
+  as_root=(sudo "${as_root[@]}")
+fi
+
+echo "Installing missing packages with apt-get: ${missing[*]}"
+# One unreachable repository fails the update, yet the others may hold all that is needed.
+"${as_root[@]}" apt-get update -qq || echo "apt-get update failed; trying the lists at hand" >&2
+"${as_root[@]}" apt-get install -y -qq --no-install-recommends "${missing[@]}"
