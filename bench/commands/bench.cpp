@@ -1,0 +1,134 @@
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdio>
+
+#include "api/support.hpp"
+#include "bench/commands/commands.hpp"
+#include "bench/errors.hpp"
+#include "bench/output/results_table.hpp"
+#include "bench/output/text.hpp"
+#include "bench/race/roster.hpp"
+
+namespace tilemul::bench {
+namespace {
+
+// Results go to standard output. Progress goes to standard error: one line that is rewritten on a
+// terminal, and elsewhere a line for each case.
+class Console {
+ public:
+  void print(const std::string& text) const {
+    if (live_) std::fputs(kEraseLine, stderr);
+    std::fputs(text.c_str(), stdout);
+    std::fflush(stdout);
+  }
+
+  void begin(const std::string& activity) {
+    activity_ = printable(activity);
+    if (live_) {
+      step("");
+    } else {
+      fmt::print(stderr, "{}\n", activity_);
+    }
+  }
+
+  // Cut short, because a line that wraps cannot be rewritten.
+  void step(const std::string& text) const {
+    if (live_) fmt::print(stderr, "{}{:.52} {:.26}", kEraseLine, activity_, text);
+  }
+
+ private:
+  static constexpr const char* kEraseLine = "\r\x1b[K";
+  bool live_ = isatty(STDERR_FILENO) != 0;
+  std::string activity_;
+};
+
+// All are read before any is run, so that a mistake in the last does not wait for the first.
+std::vector<Workload> load_workloads(const BenchOptions& options) {
+  std::vector<Workload> workloads;
+  for (const std::string& source : options.sources) workloads.push_back(load_workload(source));
+  if (!options.shapes.empty()) workloads.push_back({"--shape", {}, {}});
+  for (const std::string& shape : options.shapes) {
+    workloads.back().cases.push_back(shape_case(shape, options.dtype, options.trans_b));
+  }
+  if (workloads.empty()) workloads.push_back(load_workload("fused"));
+  if (options.filter.empty()) return workloads;
+
+  const auto matches = [&](const std::string& text) {
+    return text.find(options.filter) != std::string::npos;
+  };
+  for (Workload& workload : workloads) {
+    std::erase_if(workload.cases,
+                  [&](const Case& c) { return !matches(c.name) && !matches(c.tag); });
+    std::erase_if(workload.skipped,
+                  [&](const SkippedEntry& entry) { return !matches(entry.name); });
+  }
+  std::erase_if(workloads, [](const Workload& w) { return w.cases.empty() && w.skipped.empty(); });
+  if (workloads.empty()) fail("--filter: no case has \"{}\" in its name or tag", options.filter);
+  return workloads;
+}
+
+// Prints each contender's version, and drops the peers that cannot start.
+void start_peers(std::vector<Peer>& peers, Console& console) {
+  for (Peer& peer : peers) {
+    console.begin("starting " + peer.name());
+    try {
+      peer.start();
+      console.print(fmt::format("{} {}\n", peer.name(), printable(peer.version())));
+    } catch (const Dropout& dropout) {
+      if (&peer == &peers.front()) fail<std::runtime_error>("cannot start: {}", dropout.what());
+      console.print(fmt::format("{} {}: {}\n", peer.name(), name_of(dropout.status),
+                                printable(dropout.what())));
+    }
+  }
+  std::erase_if(peers, [](const Peer& peer) { return peer.retirement().has_value(); });
+}
+
+}  // namespace
+
+int race_workloads(const std::vector<Workload>& workloads, std::vector<Peer> peers,
+                   const Context& context, const Conditions& conditions, const Rules& rules) {
+  Console console;
+  console.print(fmt::format("{}, {}, B {}\n", support::cpu_info().model,
+                            count_of(static_cast<std::size_t>(conditions.threads), "thread"),
+                            conditions.packed ? "prepared once" : "as an input"));
+  start_peers(peers, console);
+
+  bool any_correct = false;
+  bool any_failed = false;
+  for (const Workload& workload : workloads) {
+    const ResultsTable table(workload, peers.size() > 1);
+    console.print("\n" + skipped_lines(workload) + table.header());
+    std::vector<CaseResult> results;
+    for (const Case& problem : workload.cases) {
+      console.begin(
+          fmt::format("[{}/{}] {}", results.size() + 1, workload.cases.size(), problem.name));
+      results.push_back(race(problem, peers, context, conditions, rules,
+                             [&](const std::string& step) { console.step(step); }));
+      console.print(table.rows(results.back()));
+      const Status status = results.back().own().status;
+      any_correct = any_correct || status == Status::ok;
+      any_failed = any_failed || (status != Status::ok && status != Status::no_memory);
+    }
+    console.print("\n" + summary_lines(workload, results));
+  }
+  return any_correct && !any_failed ? 0 : kExitFailed;
+}
+
+int run_bench(const BenchOptions& options) {
+  const std::vector<Workload> workloads = load_workloads(options);
+  Context context(options.device);
+  if (context.device().type != TILEMUL_DEVICE_CPU) fail("--device: bench runs on the CPU only");
+  context.set_num_threads(options.threads);
+  const Conditions conditions{options.device, context.num_threads(), options.packed};
+
+  // This path stays the running program even if the file is rebuilt during the run.
+  std::vector<Peer> peers;
+  for (const PeerSpec& spec : roster("/proc/self/exe", options.peers, conditions.threads)) {
+    peers.emplace_back(spec, conditions);
+  }
+  return race_workloads(workloads, std::move(peers), context, conditions,
+                        {.rounds = options.rounds});
+}
+
+}  // namespace tilemul::bench

@@ -1,0 +1,37 @@
+// The subcommands. Each returns the exit status, and throws if it cannot begin.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "bench/race/race.hpp"
+#include "bench/workloads/workload.hpp"
+
+namespace tilemul::bench {
+
+inline constexpr int kExitFailed = 1;  // a result was wrong, or there was none
+inline constexpr int kExitBadInput = 2;
+
+struct BenchOptions {
+  std::vector<std::string> sources;
+  std::vector<std::string> shapes;
+  std::string dtype = "f32";
+  bool trans_b = false;
+  std::string device = "cpu";
+  std::vector<std::string> peers;
+  std::string filter;
+  bool packed = false;
+  int threads = 0;  // 0 is the library's default
+  int rounds = 0;
+};
+
+int run_bench(const BenchOptions& options);
+int run_list(const std::string& source, bool csv);
+int run_info();
+int run_selftest(const std::string& device);
+
+// The part of run_bench() that follows the options. `peers` starts with tilemul.
+int race_workloads(const std::vector<Workload>& workloads, std::vector<Peer> peers,
+                   const Context& context, const Conditions& conditions, const Rules& rules);
+
+}  // namespace tilemul::bench

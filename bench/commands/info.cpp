@@ -1,0 +1,62 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+
+#include "api/support.hpp"
+#include "bench/commands/commands.hpp"
+#include "bench/output/text.hpp"
+#include "bench/system/memory.hpp"
+
+namespace tilemul::bench {
+namespace {
+
+std::string joined(const std::vector<std::string>& words) {
+  std::string text;
+  for (const std::string& word : words) text += (text.empty() ? "" : ", ") + word;
+  return text;
+}
+
+void print_field(std::string_view name, const std::string& value) {
+  fmt::print("{:<18}{}\n", name, value);
+}
+
+void print_ceilings(const Context& context, std::int64_t cache_bytes) {
+  constexpr int kProbes = 5;
+  constexpr double kProbeSeconds = 0.02;
+  // Far larger than the caches, if memory allows.
+  const std::int64_t bytes =
+      std::min(std::max(8 * cache_bytes, std::int64_t{256} << 20), free_memory() / 4);
+  const std::vector<std::byte> memory(static_cast<std::size_t>(bytes), std::byte{1});
+  const std::array<std::span<const std::byte>, 1> buffers{memory};
+  double flops = 0;
+  double bandwidth = 0;
+  for (int probe = 0; probe < kProbes; ++probe) {
+    flops = std::max(flops, support::measure_flops(context, kProbeSeconds));
+    bandwidth =
+        std::max(bandwidth, support::measure_read_bandwidth(context, buffers, kProbeSeconds));
+  }
+  print_field("f32 FMA ceiling", format_rate(flops, "FLOP"));
+  print_field("read bandwidth", format_rate(bandwidth, "B") + " over " + format_bytes(bytes));
+}
+
+}  // namespace
+
+int run_info() {
+  const Context context;
+  const support::CpuInfo cpu = support::cpu_info();
+  print_field("tilemul", version());
+  print_field("CPU", cpu.model);
+  print_field("caches", fmt::format("L1 {} KiB, L2 {} KiB, L3 {} KiB", cpu.l1_bytes / 1024,
+                                    cpu.l2_bytes / 1024, cpu.l3_bytes / 1024));
+  print_field("instruction set",
+              fmt::format("{} (this CPU runs {})", support::isa(context), joined(cpu.isas)));
+  print_field("kernels", std::to_string(support::kernels().size()));
+  print_field("threads", std::to_string(context.num_threads()));
+  print_field("free memory", format_bytes(free_memory()));
+  print_ceilings(context, cpu.l3_bytes);
+  print_field("suites", joined(suite_names()));
+  return 0;
+}
+
+}  // namespace tilemul::bench

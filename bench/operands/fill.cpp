@@ -1,0 +1,125 @@
+#include "bench/operands/fill.hpp"
+
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <atomic>
+#include <cmath>
+#include <cstring>
+#include <limits>
+#include <numbers>
+#include <thread>
+#include <vector>
+
+namespace tilemul::bench {
+namespace {
+
+// Even, because one random draw gives two elements, and a whole number of pages in every type.
+constexpr std::int64_t kBlockElements = std::int64_t{1} << 16;
+
+// Makes elements [first, first + values.size()) of `total`.
+struct Block {
+  std::int64_t first;
+  std::int64_t total;
+  std::span<float> values;
+
+  // Calls pair(u, v, out) for each two elements, with u and v uniform in [0, 1).
+  template <class Pair>
+  void draw_pairs(std::uint64_t seed, Pair pair) const {
+    const std::uint64_t state = random_bits(seed, 0);
+    const auto unit = [](std::uint64_t bits) {
+      return static_cast<float>(static_cast<std::int32_t>(bits & 0xFFFFFF)) * 0x1p-24F;
+    };
+    for (std::size_t i = 0; i < values.size(); i += 2) {
+      const std::uint64_t bits = random_bits(state, (static_cast<std::uint64_t>(first) + i) / 2);
+      pair(unit(bits >> 40), unit(bits >> 8), &values[i]);
+    }
+  }
+
+  template <class Formula>
+  void compute(Formula formula) const {
+    std::int64_t index = first;
+    for (float& value : values) value = static_cast<float>(formula(index++));
+  }
+
+  void operator()(const Uniform& uniform) const {
+    draw_pairs(uniform.seed,
+               [scale = static_cast<float>(uniform.scale)](float u, float v, float* out) {
+                 out[0] = scale * u;
+                 out[1] = scale * v;
+               });
+  }
+
+  // The Box-Muller transform.
+  void operator()(const Normal& normal) const {
+    draw_pairs(normal.seed,
+               [scale = static_cast<float>(normal.scale)](float u, float v, float* out) {
+                 const float radius = scale * std::sqrt(-2 * std::log(1 - u));
+                 const float angle = 2 * std::numbers::pi_v<float> * v;
+                 out[0] = radius * std::cos(angle);
+                 out[1] = radius * std::sin(angle);
+               });
+  }
+
+  void operator()(const Cycle& cycle) const {
+    compute([&](std::int64_t i) {
+      return cycle.values[static_cast<std::size_t>(i) % cycle.values.size()];
+    });
+  }
+
+  void operator()(const Linspace& line) const {
+    const auto steps = static_cast<double>(std::max<std::int64_t>(total - 1, 1));
+    compute([&](std::int64_t i) {
+      return std::lerp(line.start, line.end, static_cast<double>(i) / steps);
+    });
+  }
+
+  void operator()(const Waves& waves) const {
+    compute([&](std::int64_t i) {
+      if (waves.nan_start >= 0 && i >= waves.nan_start && i - waves.nan_start < waves.nan_count) {
+        return std::numeric_limits<double>::quiet_NaN();
+      }
+      const auto x = static_cast<double>(i);
+      const double wave = std::sin(x * waves.sin_step) + std::cos(x * waves.cos_step);
+      return waves.offset + waves.scale * wave / 2;
+    });
+  }
+};
+
+void store(Type type, std::span<const float> values, std::byte* target) {
+#ifdef MADV_POPULATE_WRITE
+  // One call in place of a fault for each page. If it fails, the faults happen.
+  madvise(target, values.size() * static_cast<std::size_t>(size_of(type)), MADV_POPULATE_WRITE);
+#endif
+  if (type == Type::f32) {
+    std::memcpy(target, values.data(), values.size_bytes());
+    return;
+  }
+  for (const float value : values) {
+    formats::store(type, target, value);
+    target += size_of(type);
+  }
+}
+
+}  // namespace
+
+void fill(const Input& input, std::span<std::byte> bytes, int threads) {
+  const std::int64_t total = input.elements();
+  std::atomic<std::int64_t> next = 0;
+  const auto work = [&] {
+    std::vector<float> values(
+        static_cast<std::size_t>(std::min(kBlockElements, total + total % 2)));
+    for (std::int64_t first = 0; (first = next.fetch_add(kBlockElements)) < total;) {
+      std::visit(Block{first, total, values}, input.fill);
+      const auto count = static_cast<std::size_t>(std::min(kBlockElements, total - first));
+      store(input.type, std::span(values).first(count), bytes.data() + first * size_of(input.type));
+    }
+  };
+  std::vector<std::jthread> helpers;
+  for (std::int64_t i = 1; i < threads && i * kBlockElements < total; ++i) {
+    helpers.emplace_back(work);
+  }
+  work();
+}
+
+}  // namespace tilemul::bench

@@ -1,0 +1,233 @@
+#include "bench/operands/reference.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+#include <optional>
+
+#include "bench/operands/fill.hpp"
+
+namespace tilemul::bench {
+namespace {
+
+// The sample takes a fraction of a second and a few megabytes, however large the case.
+constexpr std::int64_t kTermBudget = std::int64_t{1} << 26;
+constexpr std::int64_t kFewestElements = 64;
+constexpr std::int64_t kMostElements = std::int64_t{1} << 17;
+constexpr std::int64_t kChunkValues = std::int64_t{1} << 16;
+
+using Indices = std::vector<std::int64_t>;
+
+// `count` of [0, extent): the first, the last, and one from each of the equal parts between.
+Indices spread(std::int64_t extent, std::int64_t count, std::uint64_t seed) {
+  count = std::min(extent, std::max<std::int64_t>(count, 2));
+  Indices indices;
+  for (std::int64_t part = 0, begin = 0; part < count; ++part) {
+    const std::int64_t size = extent / count + (part < extent % count ? 1 : 0);
+    const std::uint64_t bits = random_bits(seed, static_cast<std::uint64_t>(part));
+    indices.push_back(begin + static_cast<std::int64_t>(bits % static_cast<std::uint64_t>(size)));
+    begin += size;
+  }
+  indices.front() = 0;
+  indices.back() = extent - 1;
+  return indices;
+}
+
+// Some rows of one matrix of op(A), or some columns of one of op(B).
+struct Lines {
+  Type type;
+  const std::byte* data;
+  const Strides& strides;
+  std::int64_t origin;
+  Indices indices;
+
+  // Depths [begin, begin + count) of each line, one line after another.
+  void gather(std::int64_t begin, std::int64_t count, std::vector<double>& values) const {
+    values.resize(indices.size() * static_cast<std::size_t>(count));
+    double* value = values.data();
+    for (const std::int64_t line : indices) {
+      for (std::int64_t k = begin; k < begin + count; ++k) {
+        const std::int64_t offset = origin + line * strides.outer + k * strides.depth;
+        *value++ = formats::load(type, data + offset * size_of(type));
+      }
+    }
+  }
+};
+
+std::int64_t batch_origin(const Shape& batch_shape, const Strides& strides, std::int64_t batch) {
+  std::int64_t origin = 0;
+  for (std::size_t axis = batch_shape.size(); axis-- > 0;) {
+    origin += batch % batch_shape[axis] * strides.batch[axis];
+    batch /= batch_shape[axis];
+  }
+  return origin;
+}
+
+// Adds the terms of each row with each column to `grid`, which is row-major.
+void accumulate(const Lines& rows, const Lines& columns, std::int64_t depth,
+                Reference::Element* grid) {
+  const std::int64_t lines = std::ssize(rows.indices) + std::ssize(columns.indices);
+  const std::int64_t chunk = std::max<std::int64_t>(kChunkValues / lines, 1);
+  std::vector<double> a;
+  std::vector<double> b;
+  for (std::int64_t begin = 0; begin < depth; begin += chunk) {
+    const std::int64_t count = std::min(chunk, depth - begin);
+    rows.gather(begin, count, a);
+    columns.gather(begin, count, b);
+    Reference::Element* element = grid;
+    for (const double* row = a.data(); row != a.data() + a.size(); row += count) {
+      for (const double* column = b.data(); column != b.data() + b.size(); column += count) {
+        double value = 0;
+        double magnitude = 0;
+        for (std::int64_t k = 0; k < count; ++k) {
+          value += row[k] * column[k];
+          magnitude += std::abs(row[k] * column[k]);
+        }
+        element->value += value;
+        element->magnitude += magnitude;
+        ++element;
+      }
+    }
+  }
+}
+
+struct Format {
+  int bits;          // significant ones
+  double underflow;  // the error allowed near zero
+  double largest;    // finite value
+};
+
+// bf16 instructions may flush subnormals, so the formats with its range allow the least normal.
+Format format_of(Type type) {
+  if (type == Type::f16) return {11, 0x1p-25, 65504};
+  if (type == Type::bf16) return {8, 0x1p-126, 0x1.FEp127};
+  return {24, 0x1p-126, 0x1.FFFFFEp127};
+}
+
+double roundoff(int bits) {
+  return std::ldexp(1.0, -bits);
+}
+
+bool agrees(double actual, double expected, double tolerance, const Format& format) {
+  if (std::isnan(expected)) return std::isnan(actual);
+  if (std::isinf(expected)) return actual == expected;
+  if (std::isinf(actual)) {
+    return std::signbit(actual) == std::signbit(expected) &&
+           std::abs(expected) + tolerance > format.largest;
+  }
+  return std::abs(actual - expected) <= tolerance;
+}
+
+template <class Bits>
+std::optional<std::int64_t> first_erased(std::span<const std::byte> y) {
+  for (std::size_t index = 0; index < y.size() / sizeof(Bits); ++index) {
+    Bits bits = 0;
+    std::memcpy(&bits, &y[index * sizeof bits], sizeof bits);
+    if (bits == static_cast<Bits>(-1)) return static_cast<std::int64_t>(index);
+  }
+  return std::nullopt;
+}
+
+std::string place_of(std::int64_t index, const Shape& shape) {
+  Shape place(shape.size());
+  for (std::size_t axis = shape.size(); axis-- > 0;) {
+    place[axis] = index % shape[axis];
+    index /= shape[axis];
+  }
+  return "Y" + to_string(place);
+}
+
+}  // namespace
+
+Reference::Reference(const Case& problem, const Operands& operands)
+    : problem_(problem), depth_(geometry_of(problem).k) {
+  if (problem.y.elements() == 0) return;
+  const Geometry shape = geometry_of(problem);
+  const std::int64_t budget =
+      std::clamp(kTermBudget / std::max<std::int64_t>(depth_, 1), kFewestElements, kMostElements);
+
+  // A grid of rows and columns in each sampled matrix, as square as the matrix allows.
+  const std::int64_t smallest_grid = std::min(shape.m * shape.n, kFewestElements);
+  const Indices batches = spread(shape.batch, budget / smallest_grid, 0);
+  const std::int64_t grid = budget / std::ssize(batches);
+  const auto side = static_cast<std::int64_t>(std::sqrt(static_cast<double>(grid)));
+  const std::int64_t row_count = std::min(shape.m, std::max(side, grid / shape.n));
+
+  for (const std::int64_t batch : batches) {
+    const auto seed = static_cast<std::uint64_t>(batch);
+    const Lines rows{problem.a.type, operands.a.bytes().data(), shape.a,
+                     batch_origin(shape.batch_shape, shape.a, batch),
+                     spread(shape.m, row_count, 2 * seed + 1)};
+    const Lines columns{problem.b.type, operands.b.bytes().data(), shape.b,
+                        batch_origin(shape.batch_shape, shape.b, batch),
+                        spread(shape.n, grid / row_count, 2 * seed + 2)};
+    const std::size_t first = elements_.size();
+    for (const std::int64_t row : rows.indices) {
+      for (const std::int64_t column : columns.indices) {
+        elements_.push_back({.index = (batch * shape.m + row) * shape.n + column});
+      }
+    }
+    accumulate(rows, columns, depth_, &elements_[first]);
+  }
+  for (Element& element : elements_) {
+    element.value *= problem.alpha;
+    element.magnitude *= std::abs(problem.alpha);
+  }
+}
+
+// The error allowed in a sum, as a share of the magnitude of its terms.
+double Reference::relative_tolerance(const Arithmetic& arithmetic) const {
+  // K roundings bound the error in any order of summation. Varied terms round both ways, and
+  // stay far below 4 sqrt(K) of them; a term that repeats may round the same way each time.
+  const auto depth = static_cast<double>(depth_);
+  const auto repeats = [](const Input& input) {
+    return std::holds_alternative<Cycle>(input.fill) ||
+           std::holds_alternative<Linspace>(input.fill);
+  };
+  double sums = (depth + 2) * roundoff(arithmetic.sum_bits);
+  if (!repeats(problem_.a) || !repeats(problem_.b)) {
+    sums = std::min(sums, (4 * std::sqrt(depth) + 2) * roundoff(arithmetic.sum_bits));
+    if (arithmetic.blocked_sums && arithmetic.sum_bits == 24) sums = std::min(sums, 1e-5);
+  }
+  double inputs = 0;
+  for (const Type type : {problem_.a.type, problem_.b.type}) {
+    if (format_of(type).bits > arithmetic.input_bits) inputs += roundoff(arithmetic.input_bits);
+  }
+  return sums + inputs;
+}
+
+Verdict Reference::check(std::span<const std::byte> y, const Arithmetic& arithmetic) const {
+  const Type type = problem_.y.type;
+  const Format format = format_of(type);
+  const double relative = relative_tolerance(arithmetic);
+  Verdict verdict;
+  if (const std::optional<std::int64_t> erased =
+          type == Type::f32 ? first_erased<std::uint32_t>(y) : first_erased<std::uint16_t>(y)) {
+    verdict.fault = place_of(*erased, problem_.y.shape) + " was not written";
+    return verdict;
+  }
+
+  double largest_error = 0;
+  double largest_value = 0;
+  for (const Element& element : elements_) {
+    const double actual = formats::load(type, y.data() + element.index * size_of(type));
+    const double before_rounding = relative * element.magnitude;
+    const double tolerance = before_rounding + format.underflow +
+                             roundoff(format.bits) * (std::abs(element.value) + before_rounding);
+    if (verdict.fault.empty() && !agrees(actual, element.value, tolerance, format)) {
+      verdict.fault =
+          fmt::format("{} is {:.8g}, but should be {:.8g} within {:.2g}",
+                      place_of(element.index, problem_.y.shape), actual, element.value, tolerance);
+    }
+    if (std::isfinite(actual) && std::isfinite(element.value)) {
+      largest_error = std::max(largest_error, std::abs(actual - element.value));
+      largest_value = std::max(largest_value, std::abs(element.value));
+    }
+  }
+  verdict.error = largest_value > 0 ? largest_error / largest_value : largest_error;
+  return verdict;
+}
+
+}  // namespace tilemul::bench

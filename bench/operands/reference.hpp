@@ -1,0 +1,51 @@
+// The f64 result of a case, and the check of a contender's Y against it. Each element has its own
+// tolerance, from the size of its terms: one score for a whole matrix would hide a wrong element.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "bench/operands/operands.hpp"
+#include "bench/workloads/case.hpp"
+
+namespace tilemul::bench {
+
+// What a contender declares about its arithmetic, and is then held to.
+struct Arithmetic {
+  int input_bits = 24;        // significant bits that inputs are rounded to
+  int sum_bits = 24;          // those of the running sums
+  bool blocked_sums = false;  // the error does not grow with K
+};
+
+struct Verdict {
+  double error = 0;   // the largest error, over the largest magnitude in the reference
+  std::string fault;  // empty if Y is right
+};
+
+class Reference {
+ public:
+  // Computes all of a small Y, and of a large one a sample that includes the edges.
+  Reference(const Case& problem, const Operands& operands);
+
+  // Also looks through all of Y for what Operands::erase_output() left.
+  Verdict check(std::span<const std::byte> y, const Arithmetic& arithmetic) const;
+
+  struct Element {
+    std::int64_t index = 0;  // in Y
+    double value = 0;
+    double magnitude = 0;  // the sum of its terms' absolute values
+  };
+  const std::vector<Element>& elements() const { return elements_; }
+
+ private:
+  double relative_tolerance(const Arithmetic& arithmetic) const;
+
+  Case problem_;
+  std::int64_t depth_;
+  std::vector<Element> elements_;
+};
+
+}  // namespace tilemul::bench

@@ -1,0 +1,144 @@
+#include "bench/output/results_table.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <map>
+
+#include "bench/output/text.hpp"
+#include "bench/race/summary.hpp"
+
+namespace tilemul::bench {
+namespace {
+
+struct Row {
+  std::string name;
+  std::string time;
+  std::string rate;
+  std::string share;
+  std::string best;
+  std::string ceiling;
+  std::string error;
+  std::string memory;
+  std::string speedup;
+  std::string kernel;
+};
+
+std::string format_row(const Row& row, std::size_t name_width, bool has_peers) {
+  return fmt::format("{:<{}}  {:>7}  {:>12}  {:>5} {:>4}  {:>12}  {:>7}  {:>7}  {:<{}}{}\n",
+                     printable(row.name), name_width, row.time, row.rate, row.share, row.best,
+                     row.ceiling, row.error, row.memory, row.speedup, has_peers ? 21 : 0,
+                     printable(row.kernel));
+}
+
+const char* symbol_of(Metric::Unit unit) {
+  return unit == Metric::Unit::flops ? "FLOP" : "B";
+}
+
+std::string format_estimate(const Estimate& estimate, int decimals) {
+  const std::string value = fmt::format("{:.{}f}", estimate.value, decimals);
+  if (!estimate.interval) return value;
+  return fmt::format("{0} [{1:.{3}f}, {2:.{3}f}]", value, estimate.interval->low,
+                     estimate.interval->high, decimals);
+}
+
+Row timed_row(const CaseResult& result, const Outcome& outcome) {
+  const Metric metric = metric_of(result.problem);
+  const Roofline roofline = roofline_of(result);
+  const double seconds = median(outcome.seconds);
+  const double best = *std::min_element(outcome.seconds.begin(), outcome.seconds.end());
+  Row row;
+  row.time = format_seconds(seconds);
+  row.rate = format_rate(metric.per_call / seconds, symbol_of(metric.unit));
+  row.share = fmt::format("{:.0f}%", 100 * roofline.seconds / seconds);
+  row.best = fmt::format("{:.0f}%", 100 * roofline.seconds / best);
+  row.error = fmt::format("{:.1e}", outcome.error);
+  row.kernel = outcome.kernel;
+  if (&outcome == &result.own()) {
+    row.ceiling = format_rate(roofline.rate, symbol_of(roofline.unit));
+    row.memory = format_bytes(result.extra_memory);
+  } else if (result.own().status == Status::ok) {
+    row.speedup = format_estimate(estimate_median(speedups(result.own(), outcome)), 2);
+  }
+  return row;
+}
+
+// ", 2 too slow, 1 crashed" for each status other than ok.
+std::string dropouts_of(const std::map<Status, std::size_t>& counts) {
+  std::string text;
+  for (const auto& [status, count] : counts) {
+    if (status != Status::ok) text += fmt::format(", {} {}", count, name_of(status));
+  }
+  return text;
+}
+
+}  // namespace
+
+ResultsTable::ResultsTable(const Workload& workload, bool has_peers)
+    : name_width_(has_peers ? 14 : 4), has_peers_(has_peers) {
+  constexpr std::size_t kWidest = 80;
+  for (const Case& problem : workload.cases) {
+    name_width_ = std::max(name_width_, std::min(printable(problem.name).size(), kWidest));
+  }
+}
+
+std::string ResultsTable::header() const {
+  return format_row({"case", "time", "rate", "share", "best", "ceiling", "error", "memory",
+                     has_peers_ ? "tilemul's speed-up" : "", "kernel"},
+                    name_width_, has_peers_);
+}
+
+std::string ResultsTable::rows(const CaseResult& result) const {
+  std::string text;
+  for (const Outcome& outcome : result.outcomes) {
+    const bool own = &outcome == &result.own();
+    const std::string name = own ? result.problem.name : "  " + outcome.name;
+    if (outcome.status != Status::ok) {
+      text += fmt::format("{:<{}}  {}: {}\n", printable(name), name_width_, name_of(outcome.status),
+                          printable(outcome.detail));
+    } else if (!outcome.seconds.empty()) {
+      Row row = timed_row(result, outcome);
+      row.name = name;
+      text += format_row(row, name_width_, has_peers_);
+    }
+  }
+  return text;
+}
+
+std::string summary_lines(const Workload& workload, std::span<const CaseResult> results) {
+  std::map<std::string, std::map<Status, std::size_t>> peers;
+  std::map<Status, std::size_t> own;
+  for (const CaseResult& result : results) {
+    ++own[result.own().status];
+    for (const Outcome& peer : std::span(result.outcomes).subspan(1))
+      ++peers[peer.name][peer.status];
+  }
+  std::string text = fmt::format("{}: {} of {} correct", printable(workload.name), own[Status::ok],
+                                 count_of(results.size(), "case"));
+  text += dropouts_of(own) + "\n";
+
+  const std::vector<Standing> table = standings(results);
+  if (!table.empty()) text += "Geometric mean of tilemul's speed-up, with its 95% interval:\n";
+  for (const Standing& standing : table) {
+    text += fmt::format("  {:<22} against {}: faster in {} of {}{}\n",
+                        format_estimate(standing.speedup, 3), standing.opponent, standing.wins,
+                        count_of(standing.cases, "case"), dropouts_of(peers[standing.opponent]));
+    peers.erase(standing.opponent);
+  }
+  for (const auto& [name, counts] : peers) {
+    text += fmt::format("  {} finished no case{}\n", name, dropouts_of(counts));
+  }
+  return text;
+}
+
+std::string skipped_lines(const Workload& workload) {
+  if (workload.skipped.empty()) return "";
+  std::string text = fmt::format("{}: {} of its entries cannot be run:\n", printable(workload.name),
+                                 workload.skipped.size());
+  for (const SkippedEntry& entry : workload.skipped) {
+    text += fmt::format("  {}: {}\n", printable(entry.name), printable(entry.reason));
+  }
+  return text;
+}
+
+}  // namespace tilemul::bench

@@ -1,0 +1,32 @@
+// The text that `tilemul bench` prints. Each function returns whole lines.
+#pragma once
+
+#include <cstddef>
+#include <span>
+#include <string>
+
+#include "bench/race/race.hpp"
+#include "bench/workloads/workload.hpp"
+
+namespace tilemul::bench {
+
+// Its columns are fixed at the start, so that each case can be printed as it finishes.
+class ResultsTable {
+ public:
+  ResultsTable(const Workload& workload, bool has_peers);
+
+  std::string header() const;
+  std::string rows(const CaseResult& result) const;
+
+ private:
+  std::size_t name_width_;
+  bool has_peers_;
+};
+
+// How many cases were correct, and tilemul's standing against the peers.
+std::string summary_lines(const Workload& workload, std::span<const CaseResult> results);
+
+// The entries that are not run, each with its reason.
+std::string skipped_lines(const Workload& workload);
+
+}  // namespace tilemul::bench

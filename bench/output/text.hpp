@@ -1,0 +1,21 @@
+// Figures and names as text. Names come from other people's files and must stay mere text.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+namespace tilemul::bench {
+
+std::string format_seconds(double seconds);  // "12.3 ms"
+std::string format_bytes(std::int64_t bytes);
+std::string format_rate(double per_second, std::string_view unit);  // "98.1 GFLOP/s" for "FLOP"
+std::string count_of(std::size_t count, std::string_view noun);     // "1 case", "2 cases"
+
+// With control characters spelled out, so that they cannot drive the terminal.
+std::string printable(std::string_view text);
+
+// Quoted where need be, and behind an apostrophe where a spreadsheet would see a formula.
+std::string csv_field(std::string_view text);
+
+}  // namespace tilemul::bench

@@ -1,0 +1,87 @@
+"""NumPy as a peer. BLAS has no 16-bit product, so f16 and bf16 go by way of f32."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from protocol import Operand, Route, Task, serve
+
+
+def start(threads: int) -> str:
+    import numpy as np
+    import threadpoolctl
+
+    threadpoolctl.threadpool_limits(threads)
+    np.ones((256, 256), np.float32) @ np.ones((256, 256), np.float32)  # starts the threads
+    libraries = [
+        f"{pool['internal_api']} {pool['version']}, {pool.get('architecture', 'any CPU')}"
+        for pool in threadpoolctl.threadpool_info()
+        if pool["user_api"] == "blas"
+    ]
+    return f"{np.__version__} ({'; '.join(libraries) or 'no BLAS'})"
+
+
+def as_array(operand: Operand) -> Any:
+    import numpy as np
+
+    dtype: Any = {"f32": np.float32, "f16": np.float16}.get(operand.dtype)
+    if dtype is None:
+        import ml_dtypes
+
+        dtype = ml_dtypes.bfloat16
+    return np.frombuffer(operand.memory, dtype, operand.size).reshape(operand.shape)
+
+
+def prepare(task: Task) -> Route:
+    import numpy as np
+
+    steps: list[Callable[[], object]] = []
+    alpha = np.float32(task.alpha)
+    # matmul has no alpha, so the operand for which that is the least work is scaled.
+    scaled = min(task.y, task.a, task.b, key=lambda operand: operand.size)
+    if task.packed:
+        scaled = task.b
+
+    def as_f32(operand: Operand, *, constant: bool) -> Any:
+        array = as_array(operand)
+        own_steps: list[Callable[[], object]] = []
+        if operand.dtype != "f32":
+            narrow, array = array, np.empty(operand.shape, np.float32)
+            own_steps.append(partial(np.copyto, array, narrow))
+        if operand is scaled and alpha != 1:
+            unscaled, array = array, array if own_steps else np.empty_like(array)
+            own_steps.append(partial(np.multiply, unscaled, alpha, out=array))
+        for step in own_steps:
+            if constant:
+                step()
+            else:
+                steps.append(step)
+        return array.transpose(operand.axes)
+
+    a = as_f32(task.a, constant=False)
+    b = as_f32(task.b, constant=task.packed)
+    y = as_array(task.y)
+    product = y if task.y.dtype == "f32" else np.empty(y.shape, np.float32)
+    if a.ndim > 2 and b.ndim == 2 and a.flags.c_contiguous and a.size > 0 and y.size > 0:
+        # One tall product is faster than matmul's loop over the batch.
+        rows = a.reshape(-1, a.shape[-1])
+        steps.append(partial(np.matmul, rows, b, out=product.reshape(-1, b.shape[-1])))
+    else:
+        steps.append(partial(np.matmul, a, b, out=product))
+    if scaled is task.y and alpha != 1:
+        steps.append(partial(np.multiply, product, alpha, out=product))
+    if product is not y:
+        steps.append(partial(np.copyto, y, product, casting="unsafe"))
+
+    def call() -> None:
+        for step in steps:
+            step()
+
+    all_f32 = task.a.dtype == task.b.dtype == task.y.dtype == "f32"
+    return Route(call, "matmul" if all_f32 else "matmul by way of f32")
+
+
+if __name__ == "__main__":
+    serve(start, prepare)

@@ -1,0 +1,104 @@
+"""ONNX Runtime as a peer: one FusedMatMul node, bound to the shared operands."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import Any
+
+from protocol import Operand, Route, Task, UnsupportedError, serve
+
+ELEMENT_TYPES = {"f32": 1, "f16": 10, "bf16": 16}  # onnx.TensorProto.DataType
+LARGEST_MODEL = 2**31 - 2**20  # a protocol buffer holds under 2 GiB
+
+
+def start(_threads: int) -> str:
+    import onnx
+    import onnxruntime
+
+    onnxruntime.set_default_logger_severity(4)  # failures arrive as exceptions
+    return f"{onnxruntime.__version__} (onnx {onnx.__version__})"
+
+
+def build_model(task: Task, *, by_way_of_f32: bool) -> bytes:
+    from onnx import helper
+
+    def describe(name: str, operand: Operand) -> Any:
+        return helper.make_tensor_value_info(name, ELEMENT_TYPES[operand.dtype], operand.shape)
+
+    def node_name(name: str, operand: Operand) -> str:
+        return f"{name}_f32" if by_way_of_f32 and operand.dtype != "f32" else name
+
+    a, b, y = node_name("a", task.a), node_name("b", task.b), node_name("y", task.y)
+    nodes = [
+        helper.make_node("Cast", [name], [wide], to=ELEMENT_TYPES["f32"])
+        for name, wide in (("a", a), ("b", b))
+        if wide != name
+    ]
+    nodes.append(
+        helper.make_node(
+            "FusedMatMul",
+            [a, b],
+            [y],
+            domain="com.microsoft",
+            alpha=task.alpha,
+            transA=int(task.a.trans),
+            transB=int(task.b.trans),
+            transBatchA=int(task.a.trans_batch),
+            transBatchB=int(task.b.trans_batch),
+        )
+    )
+    if y != "y":
+        nodes.append(helper.make_node("Cast", [y], ["y"], to=ELEMENT_TYPES[task.y.dtype]))
+
+    graph = helper.make_graph(nodes, "product", [describe("a", task.a)], [describe("y", task.y)])
+    if task.packed:
+        # As an initializer, B is converted and packed once, when the session is made.
+        weights = graph.initializer.add(name="b", data_type=ELEMENT_TYPES[task.b.dtype])
+        weights.dims.extend(task.b.shape)
+        weights.raw_data = task.b.memory[:] if task.b.size > 0 else b""
+    else:
+        graph.input.append(describe("b", task.b))
+    opsets = [helper.make_opsetid("", 17), helper.make_opsetid("com.microsoft", 1)]
+    return bytes(helper.make_model(graph, opset_imports=opsets, ir_version=8).SerializeToString())
+
+
+def open_session(task: Task) -> tuple[Any, str]:
+    """The product in its own type if ONNX Runtime takes that, or else between casts."""
+    import onnxruntime
+    from onnxruntime.capi import onnxruntime_pybind11_state as errors
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = task.threads
+    options.inter_op_num_threads = 1
+    load = partial(
+        onnxruntime.InferenceSession, sess_options=options, providers=["CPUExecutionProvider"]
+    )
+    if task.a.dtype == task.b.dtype == task.y.dtype:
+        try:
+            return load(build_model(task, by_way_of_f32=False)), "FusedMatMul"
+        except (errors.NotImplemented, errors.InvalidGraph):
+            pass
+    return load(build_model(task, by_way_of_f32=True)), "FusedMatMul by way of f32"
+
+
+def prepare(task: Task) -> Route:
+    import numpy as np
+
+    if task.packed and len(task.b.memory) > LARGEST_MODEL:
+        raise UnsupportedError("B is too large for an initializer")
+    session, kernel = open_session(task)
+    binding = session.io_binding()
+
+    def bind(method: Any, name: str, operand: Operand) -> None:
+        address = np.frombuffer(operand.memory, np.uint8).ctypes.data
+        method(name, "cpu", 0, ELEMENT_TYPES[operand.dtype], list(operand.shape), address)
+
+    bind(binding.bind_input, "a", task.a)
+    if not task.packed:
+        bind(binding.bind_input, "b", task.b)
+    bind(binding.bind_output, "y", task.y)
+    return Route(partial(session.run_with_iobinding, binding), kernel)
+
+
+if __name__ == "__main__":
+    serve(start, prepare)

@@ -1,0 +1,106 @@
+"""PyTorch as a peer: as it is, or with --by-way-of-f32, which is far faster on many CPUs."""
+
+from __future__ import annotations
+
+import itertools
+import re
+import sys
+import warnings
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from protocol import Operand, Route, Task, UnsupportedError, serve
+
+Step = Callable[[], object]
+
+
+def start(threads: int) -> str:
+    import torch
+
+    torch.set_num_threads(threads)
+    torch.set_grad_enabled(False)
+    warnings.filterwarnings("ignore", "The given buffer is not writable")
+    torch.ones(256, 256) @ torch.ones(256, 256)  # starts the threads
+    blas = re.search(r"BLAS_INFO=(\w+)", torch.__config__.show())
+    capability = torch.backends.cpu.get_cpu_capability()
+    return f"{torch.__version__} ({blas[1] if blas else 'no BLAS'}, {capability})"
+
+
+def as_tensor(operand: Operand) -> Any:
+    import torch
+
+    dtype = {"f32": torch.float32, "f16": torch.float16, "bf16": torch.bfloat16}[operand.dtype]
+    if operand.size == 0:
+        return torch.empty(operand.shape, dtype=dtype)
+    return torch.frombuffer(operand.memory, dtype=dtype, count=operand.size).view(operand.shape)
+
+
+def product_steps(a: Any, b: Any, y: Any, alpha: float) -> tuple[list[Step], str]:
+    """Calls that take alpha and write y in place, on views: matmul would copy to broadcast."""
+    import torch
+
+    a = a.unsqueeze(0) if a.dim() == 1 else a
+    b = b.unsqueeze(1) if b.dim() == 1 else b
+    batch = torch.broadcast_shapes(a.shape[:-2], b.shape[:-2])
+    (m, k), n = a.shape[-2:], b.shape[-1]
+    if b.shape[:-2].numel() == 1 and (a.is_contiguous() or batch.numel() == 1):
+        rows = batch.numel() * m
+        a, b, y = a.view(rows, k), b.view(k, n), y.view(rows, n)
+        if n == 1:
+            return [partial(y[:, 0].addmv_, a, b[:, 0], beta=0, alpha=alpha)], "addmv"
+        if rows == 1:
+            return [partial(y[0].addmv_, b.t(), a[0], beta=0, alpha=alpha)], "addmv"
+        return [partial(y.addmm_, a, b, beta=0, alpha=alpha)], "addmm"
+
+    a, b, y = a.expand(*batch, m, k), b.expand(*batch, k, n), y.view(*batch, m, n)
+    try:
+        parts = [(a.view(-1, m, k), b.view(-1, k, n), y.view(-1, m, n))]
+    except RuntimeError:  # the batch axes have no common stride
+        parts = [(a[i], b[i], y[i]) for i in itertools.product(*map(range, batch[:-1]))]
+    return [partial(z.baddbmm_, x, w, beta=0, alpha=alpha) for x, w, z in parts], "baddbmm"
+
+
+def prepare_as_it_is(task: Task) -> Route:
+    if not task.a.dtype == task.b.dtype == task.y.dtype:
+        raise UnsupportedError("it does not mix types")
+    a, b = (as_tensor(operand).permute(operand.axes) for operand in (task.a, task.b))
+    steps, kernel = product_steps(a, b, as_tensor(task.y), task.alpha)
+    return Route(in_order(steps), kernel)
+
+
+def prepare_by_way_of_f32(task: Task) -> Route:
+    import torch
+
+    if task.a.dtype == task.b.dtype == task.y.dtype == "f32":
+        raise UnsupportedError("the same as torch in f32")
+    steps: list[Step] = []
+
+    def widened(operand: Operand, *, constant: bool) -> Any:
+        narrow = as_tensor(operand)
+        wide = narrow.float()
+        if wide is not narrow and not constant:
+            steps.append(partial(wide.copy_, narrow))
+        return wide.permute(operand.axes)
+
+    a = widened(task.a, constant=False)
+    b = widened(task.b, constant=task.packed)
+    y = as_tensor(task.y)
+    product = y if task.y.dtype == "f32" else torch.zeros(y.shape)
+    multiply, kernel = product_steps(a, b, product, task.alpha)
+    steps += multiply
+    if product is not y:
+        steps.append(partial(y.copy_, product))
+    return Route(in_order(steps), f"{kernel} by way of f32")
+
+
+def in_order(steps: list[Step]) -> Step:
+    def call() -> None:
+        for step in steps:
+            step()
+
+    return steps[0] if len(steps) == 1 else call
+
+
+if __name__ == "__main__":
+    serve(start, prepare_by_way_of_f32 if "--by-way-of-f32" in sys.argv else prepare_as_it_is)

@@ -1,0 +1,109 @@
+#include "bench/race/peer.hpp"
+
+#include <cmath>
+
+#include "bench/errors.hpp"
+#include "bench/system/memory.hpp"
+
+namespace tilemul::bench {
+namespace {
+
+// Each hang costs the whole of the patience.
+constexpr int kMostHangs = 2;
+
+void throw_if_refused(const Json& reply) {
+  for (const auto& [key, status] : {std::pair{"unsupported", Status::unsupported},
+                                    {"missing", Status::missing},
+                                    {"error", Status::failed}}) {
+    if (const std::optional<Json> reason = reply.find(key)) throw Dropout(status, reason->text());
+  }
+}
+
+}  // namespace
+
+const char* name_of(Status status) {
+  switch (status) {
+    case Status::ok: return "ok";
+    case Status::unsupported: return "not run";
+    case Status::no_memory: return "too big";
+    case Status::missing: return "missing";
+    case Status::failed: return "failed";
+    case Status::crashed: return "crashed";
+    case Status::hung: return "hung";
+    case Status::too_slow: return "too slow";
+    case Status::wrong: return "WRONG";
+  }
+  return "";
+}
+
+template <class Parse>
+auto Peer::ask(const std::string& request, double limit, Status if_silent, Parse parse) {
+  // The process is kept only while requests and replies are known to be in step.
+  std::unique_ptr<Process> process = std::move(process_);
+  process->write_line(request);
+  process->resume();
+  const std::optional<std::string> line = process->read_line(limit);
+  if (!line && process->output_ended()) throw Dropout(Status::crashed, process->post_mortem());
+  if (!line) {
+    const Dropout silence(if_silent, fmt::format("no answer in {:.1f} s", limit));
+    if (if_silent == Status::hung && ++hangs_ == kMostHangs) retirement_ = silence;
+    throw Dropout(silence);
+  }
+  process->pause();
+  process_ = std::move(process);
+  try {
+    const Json reply = Json::parse(*line);
+    throw_if_refused(reply);
+    return parse(reply);
+  } catch (const InputError& error) {
+    process_.reset();
+    throw Dropout(Status::failed, fmt::format("bad reply \"{:.80}\": {}", *line, error.what()));
+  }
+}
+
+void Peer::start() {
+  if (retirement_) throw Dropout(*retirement_);
+  if (process_) return;
+  try {
+    process_ = std::make_unique<Process>(spec_.command);
+    version_ = ask(hello_request(conditions_), patience_, Status::hung,
+                   [](const Json& reply) { return reply.at("version").text(); });
+    return;
+  } catch (const std::system_error& error) {
+    retirement_.emplace(Status::missing, error.what());
+  } catch (const Dropout& dropout) {
+    retirement_ = dropout;
+  }
+  process_.reset();
+  throw Dropout(*retirement_);
+}
+
+Route Peer::prepare(const Case& problem, const Operands& operands) {
+  start();
+  reset_peak_memory(process_->id());
+  return ask(prepare_request(problem, operands, conditions_.packed), patience_, Status::hung,
+             parse_route);
+}
+
+double Peer::run(Turn turn, double limit) {
+  return ask(run_request(turn), limit, Status::too_slow, [&](const Json& reply) {
+    const double seconds = reply.at("seconds").number();
+    if (!std::isfinite(seconds) || seconds <= 0) reply.at("seconds").reject("above zero");
+    return seconds / static_cast<double>(turn.calls);
+  });
+}
+
+std::int64_t Peer::peak_memory() const {
+  return process_ ? peak_private_memory(process_->id()) : 0;
+}
+
+void Peer::release() {
+  if (!process_) return;
+  try {
+    ask(release_request(), patience_, Status::hung, [](const Json& /*reply*/) {});
+  } catch (const Dropout&) {
+    process_.reset();
+  }
+}
+
+}  // namespace tilemul::bench

@@ -1,0 +1,73 @@
+#include "bench/race/protocol.hpp"
+
+#include <fmt/core.h>
+
+namespace tilemul::bench {
+namespace {
+
+std::string tensor_json(const Tensor& tensor, const SharedBuffer& buffer) {
+  return fmt::format(R"({{"path": {}, "dtype": "{}", "shape": {}}})", json_quote(buffer.path()),
+                     name_of(tensor.type), to_string(tensor.shape));
+}
+
+// Returns the path.
+std::string parse_tensor(const Json& json, Tensor& tensor) {
+  tensor.type = parse_type(json.at("dtype").text());
+  for (const Json& extent : json.at("shape").items()) tensor.shape.push_back(extent.integer());
+  return json.at("path").text();
+}
+
+int significant_bits(const Json& reply, std::string_view key) {
+  const std::string format = reply.text_or(key, "f32");
+  if (format == "f32") return 24;
+  if (format == "tf32" || format == "f16") return 11;
+  if (format == "bf16") return 8;
+  reply.at(key).reject("f32, tf32, f16 or bf16");
+}
+
+}  // namespace
+
+std::string hello_request(const Conditions& conditions) {
+  return fmt::format(R"({{"op": "hello", "protocol": {}, "device": {}, "threads": {}}})",
+                     kProtocolVersion, json_quote(conditions.device), conditions.threads);
+}
+
+std::string prepare_request(const Case& problem, const Operands& operands, bool packed) {
+  return fmt::format(R"({{"op": "prepare", "a": {}, "b": {}, "y": {}, "alpha": {}, "trans_a": {}, )"
+                     R"("trans_b": {}, "trans_batch_a": {}, "trans_batch_b": {}, "packed": {}}})",
+                     tensor_json(problem.a, operands.a), tensor_json(problem.b, operands.b),
+                     tensor_json(problem.y, operands.y), static_cast<double>(problem.alpha),
+                     problem.a.trans, problem.b.trans, problem.a.trans_batch, problem.b.trans_batch,
+                     packed);
+}
+
+std::string run_request(Turn turn) {
+  return fmt::format(R"({{"op": "run", "warmup": {}, "calls": {}}})", turn.warmup, turn.calls);
+}
+
+std::string release_request() {
+  return R"({"op": "release"})";
+}
+
+Task parse_task(const Json& request) {
+  Task task;
+  Case& problem = task.problem;
+  task.a_path = parse_tensor(request.at("a"), problem.a);
+  task.b_path = parse_tensor(request.at("b"), problem.b);
+  task.y_path = parse_tensor(request.at("y"), problem.y);
+  task.packed = request.at("packed").flag();
+  problem.alpha = static_cast<float>(request.at("alpha").number());
+  problem.a.trans = request.at("trans_a").flag();
+  problem.b.trans = request.at("trans_b").flag();
+  problem.a.trans_batch = request.at("trans_batch_a").flag();
+  problem.b.trans_batch = request.at("trans_batch_b").flag();
+  return task;
+}
+
+Route parse_route(const Json& reply) {
+  return {reply.text_or("kernel", ""),
+          {significant_bits(reply, "inputs"), significant_bits(reply, "sums"),
+           reply.flag_or("blocked", false)}};
+}
+
+}  // namespace tilemul::bench

@@ -1,0 +1,237 @@
+#include "bench/race/race.hpp"
+
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <limits>
+#include <system_error>
+
+#include "api/support.hpp"
+#include "bench/operands/operands.hpp"
+#include "bench/operands/reference.hpp"
+#include "bench/output/text.hpp"
+#include "bench/system/memory.hpp"
+
+namespace tilemul::bench {
+namespace {
+
+constexpr std::int64_t kSpareMemory = 100'000'000;
+constexpr double kFewestRounds = 8;
+constexpr double kMostRounds = 24;
+constexpr double kSecondsPerContender = 0.8;
+
+// Beside a call this long, waking threads and refilling caches cost too little to warm up for.
+constexpr double kLongCallSeconds = 0.05;
+
+// Rates that any machine beats, which bound tilemul's first call.
+constexpr double kSlowestFlops = 1e7;
+constexpr double kSlowestBandwidth = 1e7;
+
+void require_memory(std::int64_t bytes) {
+  const std::int64_t available = free_memory();
+  if (bytes + kSpareMemory <= available) return;
+  throw Dropout(Status::no_memory,
+                fmt::format("needs {} of memory, and {} is free",
+                            format_bytes(bytes + kSpareMemory), format_bytes(available)));
+}
+
+// What a peer may need for working by way of f32.
+std::int64_t widened_bytes(const Case& problem, bool packed) {
+  std::int64_t bytes = packed ? 4 * problem.b.elements() : 0;
+  for (const Tensor* tensor : std::array<const Tensor*, 3>{&problem.a, &problem.b, &problem.y}) {
+    if (tensor->type != Type::f32) bytes += 4 * tensor->elements();
+  }
+  return bytes;
+}
+
+// A contender during one case.
+struct Runner {
+  Peer* peer = nullptr;
+  Outcome outcome;
+  Arithmetic arithmetic;
+  double latest = 0;  // seconds per call
+
+  bool running() const { return outcome.status == Status::ok; }
+};
+
+class Race {
+ public:
+  Race(const Case& problem, const Context& context, const Conditions& conditions,
+       const Rules& rules)
+      : problem_(problem),
+        context_(context),
+        conditions_(conditions),
+        rules_(rules),
+        operands_(problem, conditions.threads),
+        reference_(problem, operands_) {}
+
+  CaseResult run(std::span<Peer> peers, const Progress& progress) {
+    for (Peer& peer : peers) {
+      progress("checking " + peer.name());
+      Runner& runner = runners_.emplace_back();
+      runner.peer = &peer;
+      runner.outcome.name = peer.name();
+      attempt(runner, [&] { qualify(runner); });
+      if (!runners_.front().running()) break;
+    }
+    const std::size_t rounds = round_count();
+    for (std::size_t round = 0; round < rounds && runners_.front().running(); ++round) {
+      progress(fmt::format("round {} of {}", round + 1, rounds));
+      run_round(round, round + 1 == rounds);
+    }
+
+    CaseResult result{problem_,
+                      {},
+                      peak_flops_,
+                      peak_bandwidth_,
+                      peers.front().peak_memory() + peak_private_memory(getpid())};
+    for (Runner& runner : runners_) {
+      runner.peer->release();
+      for (const double seconds : runner.outcome.seconds) {
+        result.peak_flops = std::max(result.peak_flops, flops_of(problem_) / seconds);
+        result.peak_bandwidth = std::max(result.peak_bandwidth, bytes() / seconds);
+      }
+      result.outcomes.push_back(runner.outcome);
+    }
+    return result;
+  }
+
+ private:
+  double bytes() const { return static_cast<double>(operand_bytes(problem_)); }
+
+  template <class Step>
+  static void attempt(Runner& runner, Step step) {
+    try {
+      step();
+    } catch (const Dropout& dropout) {
+      runner.outcome.status = dropout.status;
+      runner.outcome.detail = dropout.what();
+      runner.outcome.seconds.clear();
+      runner.peer->release();
+    }
+  }
+
+  // Prepares a contender, checks its result, and learns how long its calls take.
+  void qualify(Runner& runner) {
+    const bool own = &runner == &runners_.front();
+    runner.peer->start();
+    if (!own) require_memory(widened_bytes(problem_, conditions_.packed));
+    const Route route = runner.peer->prepare(problem_, operands_);
+    runner.outcome.kernel = route.kernel;
+    runner.arithmetic = route.arithmetic;
+
+    const double hopeless = own ? rules_.stall_seconds + flops_of(problem_) / kSlowestFlops +
+                                      bytes() / kSlowestBandwidth
+                                : rules_.slow_seconds + rules_.slow_factor * fastest_;
+    operands_.erase_output();
+    runner.latest = runner.peer->run({}, hopeless + rules_.first_call_seconds);
+    check(runner);
+    // The first call paid for one-off work, so it is neither a verdict nor a good estimate.
+    if (runner.latest < kLongCallSeconds || runner.latest > hopeless) {
+      runner.latest = std::min(runner.latest, runner.peer->run({}, limit_for(runner, {})));
+    }
+    if (runner.latest > hopeless) {
+      throw Dropout(Status::too_slow,
+                    fmt::format("{} a call, {:.0f} times the fastest",
+                                format_seconds(runner.latest), runner.latest / fastest_));
+    }
+    fastest_ = std::min(fastest_, runner.latest);
+  }
+
+  void check(Runner& runner) const {
+    const Verdict verdict = reference_.check(operands_.y.bytes(), runner.arithmetic);
+    if (!verdict.fault.empty()) throw Dropout(Status::wrong, verdict.fault);
+    runner.outcome.error = std::max(runner.outcome.error, verdict.error);
+  }
+
+  double limit_for(const Runner& runner, Turn turn) const {
+    const auto calls = static_cast<double>(turn.warmup + turn.calls);
+    return rules_.stall_seconds + rules_.slow_factor * calls * runner.latest;
+  }
+
+  // Even, so that two contenders go first equally often.
+  std::size_t round_count() const {
+    if (rules_.rounds > 0) return static_cast<std::size_t>(rules_.rounds);
+    const double turns = kSecondsPerContender / std::max(rules_.turn_seconds, fastest_);
+    return static_cast<std::size_t>(std::clamp(turns, kFewestRounds, kMostRounds)) / 2 * 2;
+  }
+
+  void run_round(std::size_t round, bool last) {
+    probe_ceilings();
+    std::vector<Runner*> field;
+    for (Runner& runner : runners_) {
+      if (runner.running()) field.push_back(&runner);
+    }
+    for (const std::size_t place : turn_order(field.size(), round)) {
+      Runner& runner = *field[place];
+      attempt(runner, [&] {
+        // The last turn is checked too, since a repeated call may take another path than a first.
+        if (last) operands_.erase_output();
+        take_turn(runner);
+        if (last) check(runner);
+      });
+    }
+  }
+
+  void take_turn(Runner& runner) const {
+    Turn turn;
+    turn.calls = std::llround(std::clamp(rules_.turn_seconds / runner.latest, 1.0, 1e6));
+    turn.warmup = fastest_ < kLongCallSeconds ? (turn.calls + 3) / 4 : 0;
+    runner.latest = runner.peer->run(turn, limit_for(runner, turn));
+    runner.outcome.seconds.push_back(runner.latest);
+  }
+
+  void probe_ceilings() {
+    const double seconds = rules_.turn_seconds / 4;
+    const std::array<std::span<const std::byte>, 3> buffers{
+        operands_.a.bytes(), operands_.b.bytes(), operands_.y.bytes()};
+    peak_flops_ = std::max(peak_flops_, support::measure_flops(context_, seconds));
+    if (bytes() == 0) return;
+    peak_bandwidth_ =
+        std::max(peak_bandwidth_, support::measure_read_bandwidth(context_, buffers, seconds));
+  }
+
+  const Case& problem_;
+  const Context& context_;
+  const Conditions& conditions_;
+  const Rules& rules_;
+  Operands operands_;
+  Reference reference_;
+  std::vector<Runner> runners_;
+  double fastest_ = std::numeric_limits<double>::infinity();  // seconds per call, in qualifying
+  double peak_flops_ = 0;
+  double peak_bandwidth_ = 0;
+};
+
+CaseResult too_big(const Case& problem, const Peer& own, const std::string& detail) {
+  return {problem, {{own.name(), Status::no_memory, detail, "", 0, {}}}};
+}
+
+}  // namespace
+
+CaseResult race(const Case& problem, std::span<Peer> peers, const Context& context,
+                const Conditions& conditions, const Rules& rules, const Progress& progress) {
+  try {
+    require_memory(operand_bytes(problem) + (conditions.packed ? problem.b.bytes() : 0));
+    reset_peak_memory(getpid());
+    progress("making the inputs");
+    return Race(problem, context, conditions, rules).run(peers, progress);
+  } catch (const Dropout& shortage) {
+    return too_big(problem, peers.front(), shortage.what());
+  } catch (const std::system_error& error) {
+    if (error.code() != std::errc::not_enough_memory) throw;
+    return too_big(problem, peers.front(), error.what());
+  }
+}
+
+std::vector<std::size_t> turn_order(std::size_t count, std::size_t round) {
+  std::vector<std::size_t> order(count);
+  for (std::size_t place = 0; place < count; ++place) order[place] = (round / 2 + place) % count;
+  if (round % 2 == 1) std::reverse(order.begin(), order.end());
+  return order;
+}
+
+}  // namespace tilemul::bench

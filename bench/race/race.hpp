@@ -1,0 +1,66 @@
+// Checks and times one case. A shared machine's speed can halve from one second to the next, so
+// the contenders and the ceiling probes take turns in short rounds, and only figures from the same
+// round are compared.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include <tilemul/tilemul.hpp>
+
+#include "bench/race/peer.hpp"
+#include "bench/workloads/case.hpp"
+
+namespace tilemul::bench {
+
+struct Rules {
+  int rounds = 0;  // 0 picks a number from the length of a call
+  double turn_seconds = 0.02;
+
+  // A peer is hopeless if one call takes `slow_seconds` plus `slow_factor` times the fastest.
+  double slow_factor = 10;
+  double slow_seconds = 0.1;
+  // What a first call may take on top of that, for one-off work, before the peer is killed.
+  double first_call_seconds = 1;
+  // What any later turn may take on top of that.
+  double stall_seconds = 10;
+};
+
+// One contender's part in a case.
+struct Outcome {
+  std::string name;
+  Status status = Status::ok;
+  std::string detail;  // why, unless ok
+  std::string kernel;
+  double error = 0;
+  std::vector<double> seconds;  // per call, in each round; empty unless ok
+};
+
+struct CaseResult {
+  Case problem;
+  std::vector<Outcome> outcomes;  // tilemul's first; the only one, unless it got to the start
+
+  // The best that a probe or any contender reached in the rounds.
+  double peak_flops = 0;
+  double peak_bandwidth = 0;
+
+  // The peak of tilemul's process plus that of the command, apart from the operands.
+  std::int64_t extra_memory = 0;
+
+  const Outcome& own() const { return outcomes.front(); }
+};
+
+using Progress = std::function<void(const std::string& step)>;
+
+// `peers` starts with tilemul. The probes run on `context`.
+CaseResult race(const Case& problem, std::span<Peer> peers, const Context& context,
+                const Conditions& conditions, const Rules& rules, const Progress& progress);
+
+// The order of `count` contenders in a round. Over 2 * count rounds each has every place twice,
+// and goes before each other one as often as after it.
+std::vector<std::size_t> turn_order(std::size_t count, std::size_t round);
+
+}  // namespace tilemul::bench

@@ -1,0 +1,38 @@
+// tilemul's side of the protocol. It runs in a child process like every other contender, so all
+// are started, paused, timed and checked by the same code, and a crash costs one case.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include <tilemul/tilemul.hpp>
+
+#include "bench/race/protocol.hpp"
+
+namespace tilemul::bench {
+
+class TilemulPeer {
+ public:
+  TilemulPeer();
+  ~TilemulPeer();
+
+  // The reply to one request.
+  std::string answer(const std::string& line);
+
+ private:
+  class Product;
+
+  std::string hello(const Json& request);
+  std::string prepare(const Json& request);
+  std::string run(const Json& request) const;
+
+  std::optional<Context> context_;
+  std::unique_ptr<Product> product_;
+};
+
+// Answers the lines of standard input on standard output, until the input ends.
+void serve(const std::function<std::string(const std::string&)>& answer);
+
+}  // namespace tilemul::bench

@@ -1,0 +1,147 @@
+#include "bench/workloads/case.hpp"
+
+#include <tilemul/tilemul.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "bench/errors.hpp"
+#include "bench/workloads/normalize.hpp"
+
+namespace tilemul::bench {
+namespace {
+
+// Low enough that the bytes of all three operands, and of copies of them, add up in 64 bits.
+constexpr std::int64_t kMaxElements = std::int64_t{1} << 56;
+
+// Empty axes do not excuse the others, whose product is still a stride.
+std::int64_t element_count(const Shape& shape) {
+  std::int64_t count = 1;
+  bool empty = false;
+  for (const std::int64_t extent : shape) {
+    if (extent < 0) fail("the shape {} has a negative size", to_string(shape));
+    if (extent > kMaxElements / count) fail("the size of {} overflows", to_string(shape));
+    empty = empty || extent == 0;
+    count *= std::max<std::int64_t>(extent, 1);
+  }
+  return empty ? 0 : count;
+}
+
+struct Axis {
+  std::int64_t extent = 1;
+  std::int64_t stride = 0;
+};
+
+// The axes of op(input).
+std::vector<Axis> logical_axes(const Input& input, std::string_view name) {
+  const std::size_t rank = input.shape.size();
+  if (rank == 0 || rank > TILEMUL_MAX_RANK) {
+    fail("{} has rank {}, which is not between 1 and {}", name, rank, TILEMUL_MAX_RANK);
+  }
+  element_count(input.shape);
+  std::vector<Axis> axes(rank);
+  std::int64_t stride = 1;
+  for (std::size_t axis = rank; axis-- > 0;) {
+    axes[axis] = {input.shape[axis], stride};
+    stride *= input.shape[axis];
+  }
+  if (input.trans_batch && rank >= 3) std::rotate(axes.begin(), axes.begin() + 1, axes.end() - 1);
+  if (input.trans && rank >= 2) std::swap(axes[rank - 2], axes[rank - 1]);
+  return axes;
+}
+
+}  // namespace
+
+std::int64_t Tensor::elements() const {
+  return element_count(shape);
+}
+
+Geometry geometry_of(const Case& problem) {
+  std::vector<Axis> a = logical_axes(problem.a, "A");
+  std::vector<Axis> b = logical_axes(problem.b, "B");
+  const auto refuse = [&](const std::string& cause) {
+    fail("A is {} and B is {}, {}", to_string(problem.a.shape), to_string(problem.b.shape), cause);
+  };
+  if ((problem.a.trans_batch || problem.b.trans_batch) && (a.size() != b.size() || a.size() < 3)) {
+    refuse("but transBatch needs equal ranks of at least 3");
+  }
+
+  const bool has_rows = a.size() > 1;
+  const bool has_columns = b.size() > 1;
+  if (!has_columns) b.emplace_back();
+  const std::size_t rank = std::max(a.size(), b.size());
+  a.insert(a.begin(), rank - a.size(), Axis{});
+  b.insert(b.begin(), rank - b.size(), Axis{});
+  if (a[rank - 1].extent != b[rank - 2].extent) {
+    refuse(fmt::format("so the inner sizes are {} and {}", a[rank - 1].extent, b[rank - 2].extent));
+  }
+
+  Geometry geometry;
+  geometry.m = a[rank - 2].extent;
+  geometry.n = b[rank - 1].extent;
+  geometry.k = a[rank - 1].extent;
+  geometry.a = {{}, a[rank - 2].stride, a[rank - 1].stride};
+  geometry.b = {{}, b[rank - 1].stride, b[rank - 2].stride};
+  for (std::size_t axis = 0; axis + 2 < rank; ++axis) {
+    if (a[axis].extent != b[axis].extent && a[axis].extent != 1 && b[axis].extent != 1) {
+      refuse(fmt::format("so batches of {} and {} meet", a[axis].extent, b[axis].extent));
+    }
+    geometry.batch_shape.push_back(a[axis].extent == 1 ? b[axis].extent : a[axis].extent);
+    geometry.a.batch.push_back(a[axis].extent == 1 ? 0 : a[axis].stride);
+    geometry.b.batch.push_back(b[axis].extent == 1 ? 0 : b[axis].stride);
+  }
+  geometry.y_shape = geometry.batch_shape;
+  if (has_rows) geometry.y_shape.push_back(geometry.m);
+  if (has_columns) geometry.y_shape.push_back(geometry.n);
+  element_count(geometry.y_shape);
+  geometry.batch = element_count(geometry.batch_shape);
+  return geometry;
+}
+
+Case gemm_case(std::string name, Type type, GemmSize size, bool trans_a, bool trans_b) {
+  Case problem;
+  problem.name = std::move(name);
+  problem.a.type = problem.b.type = type;
+  problem.a.shape = trans_a ? Shape{size.k, size.m} : Shape{size.m, size.k};
+  problem.b.shape = trans_b ? Shape{size.n, size.k} : Shape{size.k, size.n};
+  problem.a.trans = trans_a;
+  problem.b.trans = trans_b;
+  problem.y = {type, geometry_of(problem).y_shape};
+  return problem;
+}
+
+double flops_of(const Case& problem) {
+  return 2 * static_cast<double>(problem.y.elements()) *
+         static_cast<double>(geometry_of(problem).k);
+}
+
+std::int64_t operand_bytes(const Case& problem) {
+  return problem.a.bytes() + problem.b.bytes() + problem.y.bytes();
+}
+
+Metric metric_of(const Case& problem) {
+  if (problem.metric) return *problem.metric;
+  const Geometry geometry = geometry_of(problem);
+  if (geometry.m == 1 || geometry.n == 1) {
+    return {Metric::Unit::bytes, static_cast<double>(operand_bytes(problem))};
+  }
+  return {Metric::Unit::flops, flops_of(problem)};
+}
+
+Type parse_type(std::string_view name) {
+  const std::string word = fold(name);
+  if (word == "f32" || word == "fp32" || word == "float32" || word == "float") return Type::f32;
+  if (word == "f16" || word == "fp16" || word == "float16" || word == "half") return Type::f16;
+  if (word == "bf16" || word == "bfloat16") return Type::bf16;
+  fail<Unsupported>("the type \"{}\" is not f32, f16 or bf16", name);
+}
+
+std::string to_string(const Shape& shape) {
+  std::string text;
+  for (const std::int64_t extent : shape) {
+    text += (text.empty() ? "" : ", ") + std::to_string(extent);
+  }
+  return "[" + text + "]";
+}
+
+}  // namespace tilemul::bench

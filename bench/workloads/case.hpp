@@ -1,0 +1,119 @@
+// One product to check and time. Every reader yields these, and nothing later knows about files.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+#include "formats/dtype.hpp"
+
+namespace tilemul::bench {
+
+using formats::Type;
+using Shape = std::vector<std::int64_t>;
+
+// The ways to fill an input. docs/benchmark.md gives the formulas.
+struct Normal {
+  std::uint64_t seed = 0;
+  double scale = 0.1;
+};
+struct Uniform {
+  std::uint64_t seed = 0;
+  double scale = 1;
+};
+struct Cycle {
+  std::vector<float> values;
+};
+struct Linspace {
+  double start = 0;
+  double end = 0;
+};
+struct Waves {
+  double sin_step = 0;
+  double cos_step = 0;
+  double scale = 1;
+  double offset = 0;
+  std::int64_t nan_start = 0;
+  std::int64_t nan_count = 0;
+};
+using Fill = std::variant<Normal, Uniform, Cycle, Linspace, Waves>;
+
+// A dense, row-major array, as it is stored.
+struct Tensor {
+  Type type = Type::f32;
+  Shape shape;
+
+  std::int64_t elements() const;  // throws InputError if the size overflows
+  std::int64_t bytes() const { return elements() * formats::size_of(type); }
+};
+
+struct Input : Tensor {
+  bool trans = false;
+  bool trans_batch = false;
+  Fill fill;
+};
+
+// What the table's rate counts, and how much of it one call does.
+struct Metric {
+  enum class Unit { flops, bytes };
+  Unit unit = Unit::flops;
+  double per_call = 0;
+};
+
+struct Case {
+  std::string name;
+  std::string tag;  // the model or group, where the file gives one
+  Input a{{}, false, false, Normal{.seed = 1}};
+  Input b{{}, false, false, Normal{.seed = 2}};
+  Tensor y;
+  float alpha = 1;
+  std::optional<Metric> metric;
+};
+
+// Where element (batch..., outer, k) of an input lies. `outer` is A's row or B's column.
+struct Strides {
+  Shape batch;  // one for each of Y's batch axes; 0 where the input is broadcast
+  std::int64_t outer = 0;
+  std::int64_t depth = 0;
+};
+
+// A case with its flags and broadcasting worked out. The library has its own code for this, which
+// the reference must not share.
+struct Geometry {
+  Shape batch_shape;
+  std::int64_t batch = 1;
+  std::int64_t m = 1;
+  std::int64_t n = 1;
+  std::int64_t k = 0;
+  Strides a;
+  Strides b;
+  Shape y_shape;
+};
+
+// Throws InputError if A and B cannot be multiplied, or if a size overflows.
+Geometry geometry_of(const Case& problem);
+
+struct GemmSize {
+  std::int64_t m = 0;
+  std::int64_t n = 0;
+  std::int64_t k = 0;
+};
+
+// A product of two matrices of one type.
+Case gemm_case(std::string name, Type type, GemmSize size, bool trans_a, bool trans_b);
+
+double flops_of(const Case& problem);
+std::int64_t operand_bytes(const Case& problem);
+
+// The case's own metric, or else bytes for a product with a vector and FLOPs for any other.
+Metric metric_of(const Case& problem);
+
+// Accepts f32, fp32, float32, Float_32 and so on. Throws Unsupported for any other type.
+Type parse_type(std::string_view name);
+
+std::string to_string(const Shape& shape);  // "[2, 3]"
+
+}  // namespace tilemul::bench

@@ -1,0 +1,166 @@
+#include "bench/workloads/normalize.hpp"
+
+#include <iconv.h>
+
+#include <algorithm>
+#include <cctype>
+#include <cstdint>
+#include <utility>
+
+#include "bench/errors.hpp"
+
+namespace tilemul::bench {
+namespace {
+
+using namespace std::string_view_literals;
+
+constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
+constexpr std::string_view kNoBreakSpace = "\xC2\xA0";
+constexpr std::string_view kLeftQuote = "\xE2\x80\x9C";
+constexpr std::string_view kRightQuote = "\xE2\x80\x9D";
+constexpr std::string_view kSpace = " \t\n\r";
+constexpr std::size_t kNone = std::string_view::npos;
+
+std::optional<std::string> to_utf8(std::string bytes, const char* encoding) {
+  iconv_t converter = iconv_open("UTF-8", encoding);
+  if (reinterpret_cast<std::intptr_t>(converter) == -1) return std::nullopt;
+  std::string text(3 * bytes.size(), '\0');
+  char* from = bytes.data();
+  char* to = text.data();
+  std::size_t unread = bytes.size();
+  std::size_t room = text.size();
+  iconv(converter, &from, &unread, &to, &room);
+  iconv_close(converter);
+  if (unread != 0) return std::nullopt;
+  text.resize(text.size() - room);
+  return text;
+}
+
+// Without a byte-order mark, UTF-16 shows in the zero byte of a first character that is ASCII.
+const char* encoding_of(std::string_view bytes) {
+  if (bytes.size() < 2) return "UTF-8";
+  if (bytes.starts_with("\xFF\xFE\0\0"sv)) return "UTF-32LE";
+  if (bytes.starts_with("\xFF\xFE") || bytes[1] == '\0') return "UTF-16LE";
+  if (bytes.starts_with("\xFE\xFF") || bytes[0] == '\0') return "UTF-16BE";
+  return "UTF-8";
+}
+
+std::string decode(std::string_view bytes) {
+  const char* encoding = encoding_of(bytes);
+  std::optional<std::string> text = to_utf8(std::string(bytes), encoding);
+  if (!text && encoding == "UTF-8"sv) text = to_utf8(std::string(bytes), "WINDOWS-1252");
+  if (!text || text->find('\0') != kNone) fail("this is not text in UTF-8 or UTF-16");
+  if (text->starts_with(kByteOrderMark)) text->erase(0, kByteOrderMark.size());
+  return *std::move(text);
+}
+
+std::string_view without_bars(std::string_view line) {
+  const std::string_view inner = trim(line);
+  if (inner == "|") return {};
+  const bool wrapped = inner.size() >= 2 && inner.front() == '|' && inner.back() == '|';
+  return wrapped ? inner.substr(1, inner.size() - 2) : line;
+}
+
+// Titles such as "[draft] shapes" start with a bracket too, so what follows it must fit.
+bool starts_document(std::string_view text) {
+  if (!text.starts_with('{') && !text.starts_with('[')) return false;
+  const std::size_t next = text.find_first_not_of(kSpace, 1);
+  if (next == kNone || text.front() == '{') return true;
+  return text.substr(1, next).find('\n') != kNone || "{[]\"/"sv.find(text[next]) != kNone;
+}
+
+std::size_t find_document(std::string_view text) {
+  std::size_t start = text.find_first_not_of(kSpace);
+  while (start != kNone && !starts_document(text.substr(start))) {
+    start = text.find_first_not_of(kSpace, text.find('\n', start));
+  }
+  return start;
+}
+
+void keep_line_ends(std::string_view dropped, std::string& json) {
+  json.append(static_cast<std::size_t>(std::count(dropped.begin(), dropped.end(), '\n')), '\n');
+}
+
+// Copies the string at the start of `rest`, in straight quotes, and returns its length. One that
+// never ends is left for the parser to report.
+std::size_t copy_string(std::string_view rest, std::string& json) {
+  const std::string_view closer = rest.front() == '"' ? "\"" : kRightQuote;
+  std::size_t end = closer.size();
+  while (end < rest.size() && !rest.substr(end).starts_with(closer)) {
+    end += rest[end] == '\\' ? 2 : 1;
+  }
+  json += '"';
+  json += rest.substr(closer.size(), end - closer.size());
+  if (end >= rest.size()) return rest.size();
+  json += '"';
+  return end + closer.size();
+}
+
+// The length of the comment, code fence or odd space at the start of `rest`, or 0.
+std::size_t ignorable_length(std::string_view rest) {
+  if (rest.starts_with(kNoBreakSpace)) return kNoBreakSpace.size();
+  if (rest.starts_with("//") || rest.starts_with('#') || rest.starts_with("```")) {
+    return std::min(rest.find('\n'), rest.size());
+  }
+  if (!rest.starts_with("/*")) return 0;
+  const std::size_t end = rest.find("*/", 2);
+  return end == kNone ? rest.size() : end + 2;
+}
+
+}  // namespace
+
+std::string normalize_text(std::string_view bytes) {
+  const std::string decoded = decode(bytes);
+  std::string text;
+  for (std::string_view rest = decoded; !rest.empty();) {
+    const std::size_t end = std::min(rest.find_first_of("\r\n"), rest.size());
+    text += without_bars(rest.substr(0, end));
+    rest.remove_prefix(end);
+    if (rest.empty()) break;
+    text += '\n';
+    rest.remove_prefix(rest.starts_with("\r\n") ? 2 : 1);
+  }
+  return text;
+}
+
+std::optional<std::string> extract_json(std::string_view text) {
+  const std::size_t start = find_document(text);
+  if (start == kNone) return std::nullopt;
+  std::string json;
+  keep_line_ends(text.substr(0, start), json);
+  for (std::string_view rest = text.substr(start); !rest.empty();) {
+    std::size_t length = ignorable_length(rest);
+    if (length != 0) {
+      json += ' ';
+      keep_line_ends(rest.substr(0, length), json);
+    } else if (rest.front() == '"' || rest.starts_with(kLeftQuote)) {
+      length = copy_string(rest, json);
+    } else {
+      if (rest.front() == '}' || rest.front() == ']') {
+        char& previous = json[json.find_last_not_of(kSpace)];
+        if (previous == ',') previous = ' ';
+      }
+      json += rest.front();
+      length = 1;
+    }
+    rest.remove_prefix(length);
+  }
+  return json;
+}
+
+std::string_view trim(std::string_view text) {
+  const std::size_t first = text.find_first_not_of(kSpace);
+  if (first == kNone) return {};
+  return text.substr(first, text.find_last_not_of(kSpace) - first + 1);
+}
+
+std::string fold(std::string_view word) {
+  std::string folded;
+  for (const char letter : trim(word)) {
+    if (letter == '_' || letter == '-' || letter == ' ') continue;
+    folded += static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+  }
+  return folded;
+}
+
+}  // namespace tilemul::bench
