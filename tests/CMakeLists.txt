@@ -1,0 +1,68 @@
+# harness/         the f64 reference, guarded operands, and the targets that tests run on
+# conformance/     what every backend must compute; each test runs on every target
+# api/ cpu/ formats/  mirror src/
+# shared_library/  the library as shipped: its symbols, its allocations, and older CPUs
+# install/         the installed tree, through the examples
+#
+# A file named *_test.cpp in one of these folders is picked up without being listed.
+find_package(GTest REQUIRED)
+find_package(nlohmann_json REQUIRED)
+include(GoogleTest)
+
+add_library(tilemul_test_harness STATIC
+  harness/array.cpp
+  harness/call.cpp
+  harness/executors.cpp
+  harness/guarded_memory.cpp
+  harness/layout.cpp
+  harness/numbers.cpp
+  harness/operand.cpp
+  harness/random_product.cpp
+  harness/reference.cpp
+  harness/regimes.cpp)
+target_include_directories(tilemul_test_harness PUBLIC . ${PROJECT_SOURCE_DIR}/include)
+target_link_libraries(tilemul_test_harness PUBLIC GTest::gmock GTest::gtest Threads::Threads)
+# Under a sanitizer this arithmetic would take far longer than the library that it checks.
+set_source_files_properties(harness/array.cpp harness/layout.cpp harness/numbers.cpp
+                            harness/reference.cpp
+                            PROPERTIES COMPILE_OPTIONS "-O3;-fno-sanitize=all")
+
+# Test bodies are not hot, and compile several times faster unoptimised.
+function(tilemul_add_test_program name library)
+  add_executable(${name} ${ARGN})
+  target_link_libraries(${name} PRIVATE tilemul_test_harness ${library} GTest::gtest_main)
+  target_compile_options(${name} PRIVATE -O0)
+  gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 600 NO_PRETTY_VALUES
+                       TEST_FILTER -EmulatedCpu.*)
+endfunction()
+
+file(GLOB test_sources CONFIGURE_DEPENDS
+     api/*_test.cpp conformance/*_test.cpp cpu/*_test.cpp formats/*_test.cpp harness/*_test.cpp)
+tilemul_add_test_program(tilemul_tests tilemul_internal harness/targets.cpp ${test_sources})
+target_link_libraries(tilemul_tests PRIVATE nlohmann_json::nlohmann_json)
+target_precompile_headers(tilemul_tests PRIVATE <gmock/gmock.h> <gtest/gtest.h> <tilemul/tilemul.hpp>)
+set_source_files_properties(conformance/golden_test.cpp PROPERTIES COMPILE_DEFINITIONS
+  TILEMUL_GOLDEN_FILE="${PROJECT_SOURCE_DIR}/../shared/cases/fusedmatmul-golden.json")
+
+if(TILEMUL_BUILD_COMMAND)
+  add_subdirectory(bench)
+endif()
+
+# A sanitizer adds symbols and a runtime, replaces malloc, and does not run under emulation.
+if(CMAKE_CXX_FLAGS MATCHES "-fsanitize")
+  return()
+endif()
+
+add_subdirectory(shared_library)
+if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/microbench/CMakeLists.txt)
+  add_subdirectory(microbench)
+endif()
+
+# Built here for the compiler's warnings and for clang-tidy. The next test runs them.
+add_subdirectory(${PROJECT_SOURCE_DIR}/examples examples)
+add_test(NAME Install.ExamplesBuildAndRunAgainstAMovedTree
+         COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/install/install_test.sh ${PROJECT_BINARY_DIR}
+                 ${PROJECT_SOURCE_DIR}/examples ${CMAKE_INSTALL_LIBDIR}
+                 $<BOOL:${TILEMUL_BUILD_COMMAND}>)
+set_tests_properties(Install.ExamplesBuildAndRunAgainstAMovedTree PROPERTIES ENVIRONMENT
+                     "CMAKE=${CMAKE_COMMAND};CC=${CMAKE_C_COMPILER};CXX=${CMAKE_CXX_COMPILER}")

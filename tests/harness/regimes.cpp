@@ -1,0 +1,37 @@
+#include "harness/regimes.hpp"
+
+#include "harness/call.hpp"
+
+namespace tilemul::test {
+
+Product make_product(const Regime& regime, Values values, DType type) {
+  Random random(regime.m * regime.n + regime.k);
+  const auto operand = [&](std::int64_t rows, std::int64_t columns) {
+    const Shape shape =
+        regime.batch == 1 ? Shape{rows, columns} : Shape{regime.batch, rows, columns};
+    return values == Values::integers ? random.integers(shape, type) : random.reals(shape, type);
+  };
+  return {.a = operand(regime.m, regime.k), .b = operand(regime.k, regime.n)};
+}
+
+void for_each_form_of_b(Product product, const std::function<void(const Product&)>& visit) {
+  const auto traced_visit = [&] {
+    SCOPED_TRACE(describe(product));
+    visit(product);
+  };
+  traced_visit();
+  product.b = transposed(product.b);
+  product.trans_b = !product.trans_b;
+  traced_visit();
+  product.packed = true;
+  traced_visit();
+}
+
+void for_each_route(Values values, DType type, const std::function<void(const Product&)>& visit) {
+  for (const Regime& regime : kRegimes) {
+    SCOPED_TRACE(regime.name);
+    for_each_form_of_b(make_product(regime, values, type), visit);
+  }
+}
+
+}  // namespace tilemul::test

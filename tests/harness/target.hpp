@@ -1,0 +1,42 @@
+// A target is a context together with the way that operands reach its device and come back.
+// Conformance tests know nothing else of a backend, so a new one is tested by being listed in
+// targets.cpp.
+#pragma once
+
+#include <tilemul/tilemul.hpp>
+
+#include <cstddef>
+#include <memory>
+#include <ostream>
+#include <span>
+#include <string>
+#include <vector>
+
+namespace tilemul::test {
+
+class DeviceMemory {
+ public:
+  virtual ~DeviceMemory() = default;
+  virtual std::byte* data() const = 0;
+  // Waits for the device, and copies the bytes to the host.
+  virtual std::vector<std::byte> fetch() const = 0;
+};
+
+// Memory lies between two inaccessible pages, but can touch only one of them.
+enum class Guard { after, before };
+enum class Access { read, write };
+
+std::unique_ptr<DeviceMemory> guarded_host_memory(std::span<const std::byte> contents, Guard guard,
+                                                  Access access);
+
+struct Target {
+  std::string name = "cpu";
+  Context context = Context();
+  decltype(&guarded_host_memory) place = guarded_host_memory;
+};
+
+inline void PrintTo(const Target& target, std::ostream* out) {
+  *out << target.name;
+}
+
+}  // namespace tilemul::test

@@ -1,0 +1,32 @@
+// Fixtures whose tests run once on each target.
+#pragma once
+
+#include "harness/target.hpp"
+
+#include <gtest/gtest.h>
+
+#include <string>
+
+namespace tilemul::test {
+
+// Each test gets a context of its own.
+class TargetTest : public ::testing::TestWithParam<std::string> {
+ protected:
+  TargetTest();
+
+  Target target_;
+};
+
+std::vector<std::string> cpu_target_names();
+std::vector<std::string> all_target_names();
+
+}  // namespace tilemul::test
+
+#define TILEMUL_TARGET_SUITE(Suite, names)                                            \
+  using Suite = ::tilemul::test::TargetTest; /* NOLINT(bugprone-macro-parentheses) */ \
+  INSTANTIATE_TEST_SUITE_P(, Suite, ::testing::ValuesIn(names),                       \
+                           [](const auto& instance) { return instance.param; })
+
+// Declares a suite for TEST_P that runs on every backend, or on each instruction set of the CPU.
+#define TILEMUL_SUITE_ON_ALL_TARGETS(Suite) TILEMUL_TARGET_SUITE(Suite, all_target_names())
+#define TILEMUL_SUITE_ON_CPU_TARGETS(Suite) TILEMUL_TARGET_SUITE(Suite, cpu_target_names())
