@@ -140,6 +140,7 @@ class Context {
     detail::check(tilemul_context_create(device.c_str(), &context));
     handle_.reset(context, tilemul_context_destroy);
   }
+  explicit Context(tilemul_context* owned) : handle_(owned, tilemul_context_destroy) {}
 
   Device device() const noexcept { return tilemul_context_device(handle()); }
   int num_threads() const noexcept { return tilemul_get_num_threads(handle()); }

@@ -1,0 +1,45 @@
+# The library is compiled once. `tilemul` is what users link, and exports the C ABI alone.
+# `tilemul_internal` adds the support header, for the command and the tests.
+
+add_library(tilemul_objects OBJECT
+  api/boundary.cpp api/context.cpp api/matmul.cpp api/packed.cpp
+  core/array.cpp core/buffer.cpp core/call.cpp core/failure.cpp core/overlap.cpp core/packed.cpp
+  core/problem.cpp
+  cpu/backend.cpp cpu/block.cpp cpu/execute.cpp cpu/explain.cpp cpu/instruction_sets.cpp
+  cpu/machine.cpp cpu/packing.cpp cpu/partition.cpp cpu/plan.cpp cpu/scratch.cpp
+  cpu/thread_count.cpp cpu/thread_pool.cpp)
+target_include_directories(tilemul_objects PRIVATE . ${PROJECT_SOURCE_DIR}/include)
+target_compile_definitions(tilemul_objects PRIVATE TILEMUL_VERSION="${PROJECT_VERSION}")
+# The compiler must not choose where to fuse or reorder arithmetic: the bits are a contract.
+target_compile_options(tilemul_objects PRIVATE -fno-fast-math -ffp-contract=off)
+set_target_properties(tilemul_objects PROPERTIES
+  POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
+
+# Each instruction set has its own file and flags. It is optimised in every build type, so that no
+# shared inline function is emitted with those flags.
+function(tilemul_add_instruction_set name)
+  target_sources(tilemul_objects PRIVATE cpu/isa/${name}.cpp)
+  set_source_files_properties(cpu/isa/${name}.cpp PROPERTIES COMPILE_OPTIONS "-O2;${ARGN}")
+endfunction()
+tilemul_add_instruction_set(portable)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64|amd64")
+  tilemul_add_instruction_set(avx2 -mavx2 -mfma -mf16c)
+endif()
+
+add_library(tilemul $<TARGET_OBJECTS:tilemul_objects>)
+add_library(tilemul::tilemul ALIAS tilemul)
+target_include_directories(tilemul PUBLIC
+  $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+target_compile_features(tilemul INTERFACE cxx_std_20)
+target_link_libraries(tilemul PRIVATE Threads::Threads)
+set_target_properties(tilemul PROPERTIES
+  VERSION ${PROJECT_VERSION} SOVERSION 0 LINKER_LANGUAGE CXX)
+if(BUILD_SHARED_LIBS AND NOT APPLE)
+  # Hidden visibility alone would still export instances of the standard library's templates.
+  target_link_options(tilemul PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/api/exports.map)
+endif()
+
+add_library(tilemul_internal STATIC EXCLUDE_FROM_ALL
+  $<TARGET_OBJECTS:tilemul_objects> api/support.cpp cpu/ceilings.cpp)
+target_include_directories(tilemul_internal PUBLIC . ${PROJECT_SOURCE_DIR}/include)
+target_link_libraries(tilemul_internal PUBLIC Threads::Threads)

@@ -1,0 +1,47 @@
+// What every C function does at the boundary: no exception leaves, and nothing from the caller is
+// trusted.
+#pragma once
+
+#include <tilemul/tilemul.h>
+
+#include <cstddef>
+
+#include "api/context.hpp"
+#include "core/failure.hpp"
+
+namespace tilemul::api {
+
+// Turns the exception in flight into a status and this thread's last error.
+tilemul_status record_failure(const char* function) noexcept;
+
+template <class Body>
+tilemul_status guarded(const char* function, Body body) noexcept {
+  try {
+    body();
+    return TILEMUL_OK;
+  } catch (...) {
+    return record_failure(function);
+  }
+}
+
+template <class T>
+T& required(T* pointer, const char* name) {
+  if (pointer == nullptr) core::refuse(name, " is NULL");
+  return *pointer;
+}
+
+// Copies what an older or newer caller set over the defaults in `options`.
+void read_sized(const void* given, void* options, std::size_t size);
+
+template <class Options>
+Options read_options(const Options* given, Options defaults) {
+  if (given == nullptr) return defaults;
+  if (given->size == sizeof(Options)) return *given;
+  read_sized(given, &defaults, sizeof(Options));
+  return defaults;
+}
+
+core::Resources resources_of(const tilemul_context& context, const tilemul_executor* executor,
+                             void* stream);
+
+}  // namespace tilemul::api

@@ -1,0 +1,65 @@
+// The C ABI for contexts. This is where a backend is picked.
+#include "api/context.hpp"
+
+#include <string_view>
+#include <utility>
+
+#include "api/boundary.hpp"
+#include "cpu/backend.hpp"
+#include "cpu/instruction_sets.hpp"
+#include "cpu/thread_count.hpp"
+
+namespace tilemul::api {
+namespace {
+
+std::unique_ptr<core::Backend> open_device(std::string_view name) {
+  if (name == "cpu" || name == "cpu:0") {
+    return std::make_unique<cpu::Backend>(cpu::default_instruction_set());
+  }
+  const std::string_view kind = name.substr(0, name.find(':'));
+  if (kind == "cuda" || kind == "hip") {
+    core::fail(TILEMUL_DEVICE_ERROR, "device is \"", name, "\", but this build has no ", kind,
+               " backend");
+  }
+  core::refuse("device is \"", name, "\", which is none of cpu, cuda:N and hip:N");
+}
+
+}  // namespace
+}  // namespace tilemul::api
+
+using tilemul::api::guarded;
+using tilemul::api::required;
+
+tilemul_context::tilemul_context(std::unique_ptr<tilemul::core::Backend> device_backend)
+    : backend(std::move(device_backend)),
+      default_threads(tilemul::cpu::default_thread_count()),
+      threads(default_threads) {}
+
+tilemul_status tilemul_context_create(const char* device, tilemul_context** context) {
+  return guarded("context_create", [&] {
+    required(context, "context") = nullptr;
+    *context = new tilemul_context(tilemul::api::open_device(device != nullptr ? device : "cpu"));
+  });
+}
+
+void tilemul_context_destroy(tilemul_context* context) {
+  delete context;
+}
+
+tilemul_device tilemul_context_device(const tilemul_context* context) {
+  return context != nullptr ? context->backend->device() : tilemul_device{};
+}
+
+tilemul_status tilemul_set_num_threads(tilemul_context* context, int32_t count) {
+  return guarded("set_num_threads", [&] {
+    tilemul_context& self = required(context, "context");
+    if (count < 0 || count > tilemul::cpu::kMaxThreads) {
+      tilemul::core::refuse("count is ", count, ", outside 0 to ", tilemul::cpu::kMaxThreads);
+    }
+    self.threads = count == 0 ? self.default_threads : count;
+  });
+}
+
+int32_t tilemul_get_num_threads(const tilemul_context* context) {
+  return context != nullptr ? context->threads.load() : 0;
+}

@@ -1,0 +1,81 @@
+#include "api/support.hpp"
+
+#include "api/boundary.hpp"
+#include "cpu/backend.hpp"
+#include "cpu/ceilings.hpp"
+#include "cpu/instruction_sets.hpp"
+
+namespace tilemul::support {
+namespace {
+
+cpu::Backend& cpu_backend(const Context& context) {
+  auto* backend = dynamic_cast<cpu::Backend*>(context.handle()->backend.get());
+  if (backend == nullptr) throw Error(TILEMUL_INVALID_ARGUMENT, "the context is not on the CPU");
+  return *backend;
+}
+
+const cpu::InstructionSet& instruction_set(const std::string& name) {
+  const cpu::InstructionSet* found = nullptr;
+  detail::check(api::guarded("support", [&] { found = &cpu::instruction_set_named(name, "isa"); }));
+  return *found;
+}
+
+Context cpu_context(const cpu::InstructionSet& isa, const cpu::Kernel* forced) {
+  tilemul_context* context = nullptr;
+  detail::check(api::guarded("support", [&] {
+    context = new tilemul_context(std::make_unique<cpu::Backend>(isa, forced));
+  }));
+  return Context(context);
+}
+
+}  // namespace
+
+CpuInfo cpu_info() {
+  const cpu::Caches caches = cpu::detect_caches();
+  CpuInfo info{cpu::detect_model_name(), {}, caches.l1, caches.l2, caches.l3};
+  for (const auto* usable : cpu::usable_instruction_sets()) info.isas.emplace_back(usable->name);
+  return info;
+}
+
+std::string isa(const Context& context) {
+  return cpu_backend(context).machine().isa->name;
+}
+
+Context context_with_isa(const std::string& isa) {
+  return cpu_context(instruction_set(isa), nullptr);
+}
+
+std::vector<KernelInfo> kernels() {
+  std::vector<KernelInfo> list;
+  for (const auto* usable : cpu::usable_instruction_sets()) {
+    for (const cpu::Kernel& kernel : usable->kernels) {
+      list.push_back({cpu::name_of(*usable, kernel), usable->name,
+                      static_cast<DType>(kernel.weights), kernel.family == cpu::Family::dot,
+                      kernel.rows, kernel.columns});
+    }
+  }
+  return list;
+}
+
+Context context_with_kernel(const KernelInfo& kernel) {
+  const cpu::InstructionSet& isa = instruction_set(kernel.isa);
+  for (const cpu::Kernel& candidate : isa.kernels) {
+    if (cpu::name_of(isa, candidate) == kernel.name) return cpu_context(isa, &candidate);
+  }
+  throw Error(TILEMUL_INVALID_ARGUMENT, "there is no kernel \"" + kernel.name + "\"");
+}
+
+double measure_flops(const Context& context, double seconds) {
+  cpu::Backend& backend = cpu_backend(context);
+  return cpu::measure_flops(*backend.machine().isa, cpu::Team(backend.pool(), nullptr),
+                            context.num_threads(), seconds);
+}
+
+double measure_read_bandwidth(const Context& context,
+                              std::span<const std::span<const std::byte>> buffers, double seconds) {
+  cpu::Backend& backend = cpu_backend(context);
+  return cpu::measure_read_bandwidth(*backend.machine().isa, cpu::Team(backend.pool(), nullptr),
+                                     context.num_threads(), buffers, seconds);
+}
+
+}  // namespace tilemul::support

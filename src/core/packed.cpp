@@ -1,0 +1,131 @@
+#include "core/packed.hpp"
+
+#include <utility>
+
+#include "core/integers.hpp"
+
+namespace tilemul::core {
+namespace {
+
+// A vector is one column.
+std::int64_t depth_of(List shape) {
+  return shape[shape.size() == 1 ? 0 : shape.size() - 2];
+}
+std::int64_t columns_of(List shape) {
+  return shape.size() == 1 ? 1 : shape.back();
+}
+
+// Elements, padding included, or -1 if the count overflows.
+std::int64_t padded_count(List shape, PackedLayout layout) {
+  for (const std::int64_t extent : shape) {
+    if (extent == 0) return 0;
+  }
+  std::int64_t count = round_up(depth_of(shape), layout.depth_multiple);
+  bool overflow =
+      __builtin_mul_overflow(count, round_up(columns_of(shape), layout.column_multiple), &count);
+  for (std::size_t axis = 0; axis + 2 < shape.size(); ++axis) {
+    overflow |= __builtin_mul_overflow(count, shape[axis], &count);
+  }
+  return overflow || count > (std::int64_t{1} << 58) ? -1 : count;
+}
+
+std::int64_t element_size(const tilemul_view& view) {
+  return formats::size_of(static_cast<Type>(view.dtype));
+}
+
+}  // namespace
+
+std::int64_t Packed::size_of(const Array& weights, PackedLayout layout) {
+  const std::int64_t count = padded_count(weights.dims(), layout);
+  if (count < 0) refuse(describe(weights), ", whose packed size overflows");
+  return count * formats::size_of(weights.type);
+}
+
+Packed::Packed(const Array& weights, PackedLayout layout, std::byte* memory,
+               std::shared_ptr<void> owner)
+    : layout_(layout),
+      owner_(std::move(owner)),
+      shape_(weights.dims().begin(), weights.dims().end()),
+      strides_(shape_.size(), weights.empty ? 0 : 1) {
+  if (weights.rank > 1 && !weights.empty) {
+    strides_.back() = round_up(depth_of(shape_), layout.depth_multiple);
+    std::int64_t stride = strides_.back() * round_up(shape_.back(), layout.column_multiple);
+    for (int axis = weights.rank - 3; axis >= 0; --axis) {
+      strides_[axis] = stride;
+      stride *= shape_[axis];
+    }
+  }
+  view_.data = memory;
+  view_.dtype = weights.source->dtype;
+  view_.device = weights.source->device;
+  view_.flags = TILEMUL_VIEW_READ_ONLY;
+  view_.layout = TILEMUL_LAYOUT_PACKED;
+  point_view_at_self();
+}
+
+Packed::Packed(const Packed& other)
+    : layout_(other.layout_),
+      owner_(other.owner_),
+      shape_(other.shape_),
+      strides_(other.strides_),
+      view_(other.view_) {
+  point_view_at_self();
+}
+
+void Packed::point_view_at_self() {
+  view_.rank = static_cast<std::int32_t>(shape_.size());
+  view_.shape = shape_.data();
+  view_.strides = strides_.data();
+  view_.layout_data = &layout_;
+}
+
+Packed Packed::select(std::int64_t index) const {
+  if (shape_.size() < 3) refuse("the packed weights are ", List(shape_), ", with no batch axis");
+  if (index < 0 || index >= shape_[0]) {
+    refuse("index ", index, " is out of range: the packed weights are ", List(shape_));
+  }
+  Packed part(*this);
+  part.view_.data = static_cast<std::byte*>(view_.data) + index * strides_[0] * element_size(view_);
+  part.shape_.erase(part.shape_.begin());
+  part.strides_.erase(part.strides_.begin());
+  part.point_view_at_self();
+  return part;
+}
+
+Packed Packed::columns(std::int64_t begin, std::int64_t end) const {
+  if (shape_.size() < 2) refuse("the packed weights are ", List(shape_), ", with no column axis");
+  if (begin < 0 || begin > end || end > shape_.back()) {
+    refuse("columns ", begin, " to ", end, " are out of range: the packed weights are ",
+           List(shape_));
+  }
+  if (begin % column_alignment() != 0) {
+    refuse("begin is ", begin, ", which is no multiple of the column alignment, ",
+           column_alignment());
+  }
+  Packed part(*this);
+  part.view_.data =
+      static_cast<std::byte*>(view_.data) + begin * strides_.back() * element_size(view_);
+  part.shape_.back() = end - begin;
+  return part;
+}
+
+std::int64_t Packed::nbytes() const {
+  return padded_count(shape_, layout_) * element_size(view_);
+}
+
+Repacking::Repacking(const Array& weights, const Packed& packed_weights) {
+  if (weights.empty) return;
+  const tilemul_view& view = packed_weights.view();
+  const int rank = weights.rank;
+  const std::int64_t size = formats::size_of(weights.type);
+  k = depth_of(weights.dims());
+  n = columns_of(weights.dims());
+  strided = {weights.data, weights.type, weights.strides[rank == 1 ? 0 : rank - 2],
+             n == 1 ? size : weights.strides[rank - 1]};
+  packed = static_cast<std::byte*>(view.data);
+  for (int axis = 0; axis + 2 < rank; ++axis) {
+    batch.append({weights.shape[axis], {0, weights.strides[axis], view.strides[axis] * size, 0}});
+  }
+}
+
+}  // namespace tilemul::core

@@ -1,0 +1,102 @@
+// A call in canonical form. Flags, ranks and broadcasting have all become strides, so no planner
+// or kernel knows of them.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+
+#include "formats/dtype.hpp"
+
+namespace tilemul::core {
+
+using formats::Type;
+
+enum class Activation : std::int32_t { none, relu, gelu, gelu_tanh, silu, sigmoid, tanh };
+inline constexpr int kActivationCount = 7;
+const char* name_of(Activation activation);
+
+// One matrix of an operand. Strides are in bytes.
+struct Matrix {
+  std::byte* data = nullptr;
+  Type type = Type::f32;
+  std::int64_t row_stride = 0;
+  std::int64_t column_stride = 0;
+
+  // The part that starts at this element, `offset` bytes further into the batch.
+  Matrix from(std::int64_t row, std::int64_t column, std::int64_t offset = 0) const {
+    return {data + (offset + row * row_stride + column * column_stride), type, row_stride,
+            column_stride};
+  }
+  Matrix transposed() const { return {data, type, column_stride, row_stride}; }
+  bool rows_are_contiguous() const { return column_stride == formats::size_of(type); }
+  bool columns_are_contiguous() const { return row_stride == formats::size_of(type); }
+};
+
+// Bytes into each operand.
+struct Offsets {
+  std::int64_t a;
+  std::int64_t b;
+  std::int64_t y;
+  std::int64_t bias;
+};
+
+struct BatchAxis {
+  std::int64_t extent;  // at least 2
+  Offsets strides;
+};
+
+// The batch axes that remain after merging, outermost first.
+class Batch {
+ public:
+  Batch() {}  // NOLINT(modernize-use-equals-default): that would let `{}` clear every axis
+
+  int rank() const { return rank_; }
+  std::int64_t count() const { return count_; }
+  const BatchAxis& axis(int index) const { return axes_[index]; }
+  Offsets offsets(std::int64_t index) const;
+
+  // Adds an inner axis, merged with the one before where the strides allow.
+  void append(const BatchAxis& axis);
+  void erase(int index);
+  void swap_a_and_b();
+
+ private:
+  int rank_ = 0;
+  std::int64_t count_ = 1;
+  std::array<BatchAxis, 64> axes_;
+};
+
+// For each matrix of the batch:
+//
+//     y[m, n] = activation(alpha * a[m, k] @ b[k, n] + beta * bias[m, n])
+//
+// The stride of an axis of extent 1 is the element size, so it counts as contiguous.
+struct Problem {
+  bool empty() const { return m == 0 || n == 0; }
+
+  // Turns it into the same product written as y' = b' @ a'. Not for packed weights.
+  void transpose();
+
+  // Folds the batches that share b into m, and makes one unpacked column one row.
+  void canonicalize();
+
+  std::int64_t m = 0;
+  std::int64_t n = 0;
+  std::int64_t k = 0;
+  Matrix a;
+  Matrix b;
+  Matrix y;
+  Matrix bias;
+  bool has_bias = false;
+  bool b_is_packed = false;  // then b's strides are 0, and its layout is the backend's
+  float alpha = 1;
+  float beta = 1;
+  Activation activation = Activation::none;
+  Batch batch;
+
+ private:
+  void fold_batches_into_rows();
+};
+
+}  // namespace tilemul::core

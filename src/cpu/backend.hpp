@@ -1,0 +1,39 @@
+// The CPU as a device: a machine, its threads and its scratch memory.
+#pragma once
+
+#include "core/backend.hpp"
+#include "cpu/machine.hpp"
+#include "cpu/plan.hpp"
+#include "cpu/scratch.hpp"
+#include "cpu/thread_pool.hpp"
+
+namespace tilemul::cpu {
+
+class Backend final : public core::Backend {
+ public:
+  explicit Backend(const InstructionSet& isa, const Kernel* forced = nullptr);
+
+  tilemul_device device() const override { return {TILEMUL_DEVICE_CPU, 0}; }
+
+  void matmul(core::Problem& problem, const core::Resources& resources) override;
+  std::int64_t workspace_size(core::Problem& problem,
+                              const core::Resources& resources) const override;
+  std::string explain(core::Problem& problem, const core::Resources& resources) const override;
+
+  core::PackedLayout packed_layout() const override;
+  std::shared_ptr<void> allocate(std::int64_t bytes) override;
+  void pack(const core::Repacking& job, const core::Resources& resources) override;
+  void unpack(const core::Repacking& job, const core::Resources& resources) override;
+
+  const Machine& machine() const { return machine_; }
+  ThreadPool& pool() { return pool_; }
+
+ private:
+  Plan orient_and_plan(core::Problem& problem, int threads) const;
+
+  Machine machine_;
+  ThreadPool pool_;
+  ScratchShelf scratch_;
+};
+
+}  // namespace tilemul::cpu

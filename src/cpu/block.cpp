@@ -1,0 +1,255 @@
+#include "cpu/block.hpp"
+
+#include <algorithm>
+
+#include "core/buffer.hpp"
+
+namespace tilemul::cpu {
+namespace {
+
+using core::ceil_div;
+using core::kCacheLine;
+
+constexpr std::int64_t kFloat = sizeof(float);
+
+struct Runs {
+  const std::byte* first;
+  std::int64_t count;
+  std::int64_t bytes;
+  std::int64_t stride;
+};
+
+Prefetcher walk(Runs runs, std::int64_t step) {
+  const auto first = reinterpret_cast<std::uintptr_t>(runs.first);
+  return {.next = first,
+          .step = static_cast<std::uintptr_t>(step),
+          .run = first,
+          .run_bytes = static_cast<std::uintptr_t>(runs.bytes),
+          .run_stride = static_cast<std::uintptr_t>(runs.stride),
+          .runs = runs.count};
+}
+
+// Spreads the runs evenly over `tiles` tiles that each make `requests` requests. A run takes a
+// whole number of tiles.
+Prefetcher paced_walk(Runs runs, std::int64_t tiles, std::int64_t requests) {
+  if (runs.stride == runs.bytes) runs = {runs.first, 1, runs.count * runs.bytes, 0};
+  const std::int64_t requests_per_run = std::max<std::int64_t>(tiles / runs.count, 1) * requests;
+  return walk(runs,
+              std::clamp<std::int64_t>(ceil_div(runs.bytes, requests_per_run), 1, kCacheLine));
+}
+
+}  // namespace
+
+Epilogue epilogue_at(const core::Problem& problem, const Block& block, std::int64_t row,
+                     std::int64_t column) {
+  row += block.row;
+  column += block.column;
+  return {.y = problem.y.from(row, column, block.offsets.y),
+          .bias = problem.has_bias ? problem.bias.from(row, column, block.offsets.bias) : Matrix{},
+          .alpha = problem.alpha,
+          .beta = problem.beta,
+          .activation = problem.activation};
+}
+
+BlockWorker::BlockWorker(const core::Problem& problem, const Plan& plan, const InstructionSet& isa,
+                         std::byte* scratch)
+    : problem_(problem),
+      plan_(plan),
+      isa_(isa),
+      staged_a_(scratch + plan.scratch.a),
+      staged_b_(scratch + plan.scratch.b),
+      own_sums_(reinterpret_cast<float*>(scratch + plan.scratch.sums)),
+      total_(reinterpret_cast<float*>(scratch + plan.scratch.total)),
+      kernels_can_write_y_(plan.route != Route::dot && !problem.has_bias &&
+                           problem.activation == core::Activation::none &&
+                           problem.y.rows_are_contiguous()) {
+  strip_.a_stride = plan.stage_a ? plan.a_stride * kFloat : problem.a.row_stride;
+  strip_.sums_stride = plan.sums_stride;
+  strip_.y = problem.y;
+  strip_.alpha = problem.alpha;
+}
+
+void BlockWorker::compute(const Block& block) {
+  block_ = block;
+  depth_end_ = problem_.k;
+  if (plan_.segments == 1) {
+    run_segment(0, own_sums_, Ending::finish);
+    return;
+  }
+  run_segment(0, total_, Ending::keep);
+  for (std::int64_t segment = 1; segment < plan_.segments; ++segment) {
+    const bool last = segment + 1 == plan_.segments;
+    run_segment(segment, own_sums_, last ? Ending::finish_with_total : Ending::add_to_total);
+  }
+}
+
+void BlockWorker::compute_segment(const Block& block, std::int64_t segment, float* partial) {
+  block_ = block;
+  depth_end_ = std::min(problem_.k, (segment + 1) * plan_.segment);
+  run_segment(segment, partial, Ending::keep);
+}
+
+void BlockWorker::run_segment(std::int64_t segment, float* sums, Ending ending) {
+  sums_ = sums;
+  const std::int64_t begin = segment * plan_.segment;
+  const std::int64_t end = std::min(problem_.k, begin + plan_.segment);
+  std::int64_t k = begin;
+  do {  // K = 0 is one chunk of no depth, whose sums are zero
+    const std::int64_t depth = std::min(plan_.chunk, end - k);
+    strip_.accumulate = k != begin;
+    strip_.depth = depth;
+    run_chunk({k, depth, k + depth == end ? ending : Ending::keep});
+    k += depth;
+  } while (k < end);
+}
+
+void BlockWorker::run_chunk(const Chunk& chunk) {
+  stage_b(chunk);
+  for (Range band{0, 0}; band.end < block_.rows;) {
+    // Bands of one strip follow the strips' heights.
+    const std::int64_t left = block_.rows - band.end;
+    const bool one_strip = plan_.band_rows <= static_cast<std::int64_t>(plan_.kernels.size());
+    band = {band.end,
+            band.end + (one_strip ? strip_rows(left, plan_) : std::min(plan_.band_rows, left))};
+    stage_a(chunk, band);
+    if (band.end < block_.rows) aim_at_next_band(chunk, band);
+    for (std::int64_t column = 0; column < block_.columns; column += plan_.group_columns) {
+      const Range group{column, std::min(block_.columns, column + plan_.group_columns)};
+      if (plan_.prefetch && band.begin == 0) aim_at_next_weights(chunk, group);
+      run_group(chunk, band, group);
+    }
+  }
+}
+
+void BlockWorker::run_group(const Chunk& chunk, Range band, Range group) {
+  const Range in_place{group.begin, std::min(group.end, in_place_columns_)};
+  const Range staged{in_place.end, group.end};
+  const Weights source = source_weights(chunk.k, group.begin);
+  const Weights panels{staged_b_, kPanel * kFloat, kPanel * kFloat * chunk.depth};
+  for (std::int64_t row = band.begin; row < band.end;) {
+    const std::int64_t rows = strip_rows(band.end - row, plan_);
+    const auto tile = static_cast<std::size_t>(rows - 1);
+    strip_.a = band_a_ + (row - band.begin) * strip_.a_stride;
+    if (in_place.size() > 0) run_strip(chunk, plan_.kernels[tile], source, row, in_place);
+    if (staged.size() > 0) run_strip(chunk, plan_.edge_kernels[tile], panels, row, staged);
+    end_segment(chunk.ending, row, rows, group);
+    row += rows;
+  }
+}
+
+void BlockWorker::run_strip(const Chunk& chunk, const Kernel& kernel, const Weights& weights,
+                            std::int64_t row, Range columns) {
+  strip_.b = weights;
+  strip_.columns = columns.size();
+  strip_.sums = sums_ + (plan_.keeps_all_sums ? row * plan_.sums_stride : 0) + columns.begin;
+  strip_.y.data = nullptr;
+  if (chunk.ending == Ending::finish && kernels_can_write_y_) {
+    strip_.y = problem_.y.from(block_.row + row, block_.column + columns.begin, block_.offsets.y);
+  }
+  kernel.run(strip_);
+}
+
+void BlockWorker::end_segment(Ending ending, std::int64_t row, std::int64_t rows, Range columns) {
+  if (ending == Ending::keep || (ending == Ending::finish && kernels_can_write_y_)) return;
+  const std::int64_t offset = (plan_.keeps_all_sums ? row * plan_.sums_stride : 0) + columns.begin;
+  Sums sums{sums_ + offset, plan_.sums_stride};
+  if (ending != Ending::finish) {
+    const Sums total{total_ + offset, plan_.sums_stride};
+    isa_.add(total, sums, rows, columns.size());
+    if (ending == Ending::add_to_total) return;
+    sums = total;
+  }
+  isa_.finish(sums, rows, columns.size(), epilogue_at(problem_, block_, row, columns.begin));
+}
+
+void BlockWorker::stage_a(const Chunk& chunk, Range band) {
+  const Matrix a = problem_.a.from(block_.row + band.begin, chunk.k, block_.offsets.a);
+  if (!plan_.stage_a) {
+    band_a_ = a.data;
+    return;
+  }
+  band_a_ = staged_a_;
+  isa_.widen(a, band.size(), chunk.depth, {staged_a_, strip_.a_stride, kPanel * kFloat});
+}
+
+void BlockWorker::stage_b(const Chunk& chunk) {
+  in_place_columns_ = block_.columns;
+  if (plan_.route == Route::staged) in_place_columns_ = 0;
+  if (plan_.route == Route::streamed) in_place_columns_ = core::round_down(block_.columns, kPanel);
+  const std::int64_t columns = block_.columns - in_place_columns_;
+  if (columns == 0 || chunk.depth == 0) return;
+
+  const Weights source = source_weights(chunk.k, in_place_columns_);
+  if (source.data == staged_source_ && chunk.depth == staged_depth_ && columns == staged_columns_) {
+    return;
+  }
+  staged_source_ = source.data;
+  staged_depth_ = chunk.depth;
+  staged_columns_ = columns;
+
+  Matrix from = problem_.b.from(chunk.k, block_.column + in_place_columns_, block_.offsets.b);
+  Panels to{staged_b_, kPanel * kFloat, kPanel * kFloat * chunk.depth};
+  if (!problem_.b_is_packed) {
+    isa_.widen(from, chunk.depth, columns, to);
+    return;
+  }
+  // A chunk of a packed panel is one contiguous row.
+  from.data += source.data - from.data;
+  from.row_stride = source.group_stride;
+  from.column_stride = formats::size_of(from.type);
+  for (std::int64_t panel = 0; panel * kPanel < columns; ++panel) {
+    isa_.widen(from.from(panel, 0), 1, chunk.depth * kPanel,
+               {to.data + panel * to.panel_stride, 0, kPanel * kFloat});
+  }
+}
+
+Weights BlockWorker::source_weights(std::int64_t k, std::int64_t column) const {
+  const Matrix& b = problem_.b;
+  column += block_.column;
+  if (problem_.b_is_packed) {
+    const std::int64_t size = formats::size_of(b.type);
+    return {b.data + (block_.offsets.b + (column * problem_.k + k * kPanel) * size), kPanel * size,
+            kPanel * size * problem_.k};
+  }
+  return {b.from(k, column, block_.offsets.b).data, b.row_stride,
+          b.column_stride * (plan_.route == Route::dot ? 1 : kPanel)};
+}
+
+void BlockWorker::aim_at_next_weights(const Chunk& chunk, Range group) {
+  const bool same_chunk = group.end < block_.columns;
+  const std::int64_t k = same_chunk ? chunk.k : chunk.k + chunk.depth;
+  const std::int64_t column = same_chunk ? group.end : 0;
+  const std::int64_t depth = std::min(plan_.chunk, depth_end_ - k);
+  const std::int64_t columns = std::min(plan_.group_columns, block_.columns - column);
+  strip_.next_b = {};
+  if (depth <= 0) return;
+
+  const Matrix& b = problem_.b;
+  const std::int64_t size = formats::size_of(b.type);
+  const Weights next = source_weights(k, column);
+  Runs runs{};
+  if (problem_.b_is_packed) {
+    runs = {next.data, ceil_div(columns, kPanel), depth * kPanel * size, next.group_stride};
+  } else if (b.rows_are_contiguous()) {
+    runs = {next.data, depth, columns * size, b.row_stride};
+  } else if (b.columns_are_contiguous()) {
+    runs = {next.data, columns, depth * size, b.column_stride};
+  } else {
+    return;
+  }
+  const Kernel& kernel = plan_.kernels[strip_rows(block_.rows, plan_) - 1];
+  const std::int64_t strips =
+      ceil_div(block_.rows, static_cast<std::int64_t>(plan_.kernels.size()));
+  const std::int64_t steps = std::max<std::int64_t>(chunk.depth / kernel.depth_step, 1);
+  strip_.next_b = paced_walk(runs, strips * ceil_div(group.size(), kernel.columns),
+                             steps * kernel.prefetches_per_step);
+}
+
+void BlockWorker::aim_at_next_band(const Chunk& chunk, Range band) {
+  const Matrix a = problem_.a.from(block_.row + band.end, chunk.k, block_.offsets.a);
+  if (!a.rows_are_contiguous()) return;
+  const std::int64_t rows = std::min(plan_.band_rows, block_.rows - band.end);
+  strip_.next_a = walk({a.data, rows, chunk.depth * a.column_stride, a.row_stride}, kCacheLine);
+}
+
+}  // namespace tilemul::cpu

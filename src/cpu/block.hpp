@@ -1,0 +1,99 @@
+// Computes one block of Y on one thread. All four routes share these loops:
+//
+//     for each chunk of K            stage B, if the route does
+//       for each band of rows        stage A, if it is not contiguous f32
+//         for each group of columns  aim the prefetcher at the next group
+//           for each strip of rows   one kernel call
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "core/integers.hpp"
+#include "core/problem.hpp"
+#include "cpu/plan.hpp"
+
+namespace tilemul::cpu {
+
+struct Block {
+  core::Offsets offsets;  // of its matrix in the batch
+  std::int64_t row;
+  std::int64_t column;
+  std::int64_t rows;
+  std::int64_t columns;
+};
+
+// The height of the next strip. Strips are as equal as can be: 8 rows go as 4 + 4, since the 2 of
+// 6 + 2 would leave the multiply units waiting.
+inline std::int64_t strip_rows(std::int64_t rows_left, const Plan& plan) {
+  const auto tallest = static_cast<std::int64_t>(plan.kernels.size());
+  if (rows_left <= tallest) return rows_left;
+  if (rows_left > tallest * tallest) return tallest;
+  return core::ceil_div(rows_left, core::ceil_div(rows_left, tallest));
+}
+
+// The epilogue for the part of a block that starts at this row and column of it.
+Epilogue epilogue_at(const core::Problem& problem, const Block& block, std::int64_t row,
+                     std::int64_t column);
+
+class BlockWorker {
+ public:
+  BlockWorker(const core::Problem& problem, const Plan& plan, const InstructionSet& isa,
+              std::byte* scratch);
+
+  // Computes the block over all of K, and writes it to Y.
+  void compute(const Block& block);
+
+  // Leaves the sums of one segment in `partial`.
+  void compute_segment(const Block& block, std::int64_t segment, float* partial);
+
+ private:
+  // What becomes of a strip's sums when their segment ends.
+  enum class Ending { keep, add_to_total, finish, finish_with_total };
+
+  struct Chunk {
+    std::int64_t k;
+    std::int64_t depth;
+    Ending ending;
+  };
+  struct Range {
+    std::int64_t begin;
+    std::int64_t end;
+    std::int64_t size() const { return end - begin; }
+  };
+
+  void run_segment(std::int64_t segment, float* sums, Ending ending);
+  void run_chunk(const Chunk& chunk);
+  void run_group(const Chunk& chunk, Range band, Range group);
+  void run_strip(const Chunk& chunk, const Kernel& kernel, const Weights& weights, std::int64_t row,
+                 Range columns);
+  void end_segment(Ending ending, std::int64_t row, std::int64_t rows, Range columns);
+
+  void stage_a(const Chunk& chunk, Range band);
+  void stage_b(const Chunk& chunk);
+  Weights source_weights(std::int64_t k, std::int64_t column) const;
+  void aim_at_next_weights(const Chunk& chunk, Range group);
+  void aim_at_next_band(const Chunk& chunk, Range band);
+
+  const core::Problem& problem_;
+  const Plan& plan_;
+  const InstructionSet& isa_;
+  std::byte* const staged_a_;
+  std::byte* const staged_b_;
+  float* const own_sums_;
+  float* const total_;
+  const bool kernels_can_write_y_;
+
+  Block block_;
+  float* sums_ = nullptr;
+  const std::byte* band_a_ = nullptr;
+  std::int64_t depth_end_ = 0;         // where this item's share of K ends
+  std::int64_t in_place_columns_ = 0;  // the block's columns after these are staged
+  // What `staged_b_` holds. With a shallow K, the next block of rows needs the same.
+  const std::byte* staged_source_ = nullptr;
+  std::int64_t staged_depth_ = 0;
+  std::int64_t staged_columns_ = 0;
+  Strip strip_;
+};
+
+}  // namespace tilemul::cpu

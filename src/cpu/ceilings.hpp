@@ -1,0 +1,17 @@
+// Measures what the machine can do at best, for the command to compare with. No plan uses this.
+#pragma once
+
+#include <cstddef>
+#include <span>
+
+#include "cpu/kernel.hpp"
+#include "cpu/team.hpp"
+
+namespace tilemul::cpu {
+
+double measure_flops(const InstructionSet& isa, const Team& team, int threads, double seconds);
+
+double measure_read_bandwidth(const InstructionSet& isa, const Team& team, int threads,
+                              std::span<const std::span<const std::byte>> buffers, double seconds);
+
+}  // namespace tilemul::cpu

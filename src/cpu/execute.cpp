@@ -1,0 +1,105 @@
+#include "cpu/execute.hpp"
+
+#include <algorithm>
+
+#include "cpu/block.hpp"
+#include "cpu/work_queue.hpp"
+
+namespace tilemul::cpu {
+namespace {
+
+class Execution {
+ public:
+  Execution(const core::Problem& problem, const Plan& plan, const InstructionSet& isa,
+            const Team& team, std::byte* scratch)
+      : problem_(problem),
+        plan_(plan),
+        isa_(isa),
+        team_(team),
+        queue_memory_(scratch),
+        worker_memory_(scratch + WorkQueue::bytes_needed(plan.workers)),
+        partials_(worker_memory_ + plan.workers * plan.scratch.size),
+        blocks_(problem.batch.count() * plan.row_blocks * plan.column_blocks) {}
+
+  void run() const {
+    const WorkQueue queue(plan_.items, plan_.workers, queue_memory_);
+    team_.run(plan_.workers, [&](int index) {
+      BlockWorker worker(problem_, plan_, isa_, worker_memory_ + index * plan_.scratch.size);
+      queue.drain(index, [&](std::int64_t item) { run_item(worker, item); });
+    });
+    if (plan_.split_k) reduce();
+  }
+
+ private:
+  // Rows vary fastest, so neighbouring blocks share their weights.
+  Block block_at(std::int64_t index) const {
+    std::int64_t row = 0;
+    std::int64_t column = 0;
+    if (plan_.row_blocks * plan_.column_blocks > 1) {
+      row = index % plan_.row_blocks * plan_.block_rows;
+      index /= plan_.row_blocks;
+      column = index % plan_.column_blocks * plan_.block_columns;
+      index /= plan_.column_blocks;
+    }
+    return {problem_.batch.offsets(index), row, column,
+            std::min(plan_.block_rows, problem_.m - row),
+            std::min(plan_.block_columns, problem_.n - column)};
+  }
+
+  float* partial(std::int64_t item) const {
+    return reinterpret_cast<float*>(partials_ + item * plan_.partial_bytes);
+  }
+
+  void run_item(BlockWorker& worker, std::int64_t item) const {
+    if (plan_.split_k) {
+      worker.compute_segment(block_at(item % blocks_), item / blocks_, partial(item));
+      return;
+    }
+    const std::int64_t first = item * plan_.matrices_per_item;
+    const std::int64_t end = std::min(blocks_, first + plan_.matrices_per_item);
+    for (std::int64_t index = first; index < end; ++index) worker.compute(block_at(index));
+  }
+
+  // Adds the segments in the order that a single thread would, one row of a block at a time.
+  void reduce() const {
+    constexpr std::int64_t kBytesWorthAThread = 32 << 10;
+    const int workers = static_cast<int>(std::clamp<std::int64_t>(
+        plan_.items * plan_.partial_bytes / kBytesWorthAThread, 1, plan_.workers));
+    const WorkQueue queue(blocks_ * plan_.block_rows, workers, queue_memory_);
+    team_.run(workers, [&](int index) {
+      queue.drain(index, [&](std::int64_t item) {
+        reduce_row(item / plan_.block_rows, item % plan_.block_rows);
+      });
+    });
+  }
+
+  void reduce_row(std::int64_t index, std::int64_t row) const {
+    const Block block = block_at(index);
+    if (row >= block.rows) return;
+    const auto sums_of = [&](std::int64_t segment) {
+      return Sums{partial(segment * blocks_ + index) + row * plan_.sums_stride, 0};
+    };
+    for (std::int64_t segment = 1; segment < plan_.segments; ++segment) {
+      isa_.add(sums_of(0), sums_of(segment), 1, block.columns);
+    }
+    isa_.finish(sums_of(0), 1, block.columns, epilogue_at(problem_, block, row, 0));
+  }
+
+  const core::Problem& problem_;
+  const Plan& plan_;
+  const InstructionSet& isa_;
+  const Team& team_;
+  std::byte* queue_memory_;
+  std::byte* worker_memory_;
+  std::byte* partials_;
+  std::int64_t blocks_;
+};
+
+}  // namespace
+
+void execute(const core::Problem& problem, const Plan& plan, const InstructionSet& isa,
+             const Team& team, std::byte* scratch) {
+  Execution(problem, plan, isa, team, scratch).run();
+}
+
+}  // namespace tilemul::cpu

@@ -1,0 +1,26 @@
+// The instruction sets in this binary, and the choice among them at run time.
+#pragma once
+
+#include <string_view>
+#include <vector>
+
+#include "cpu/kernel.hpp"
+
+namespace tilemul::cpu {
+
+// Each is defined in its own file of isa/, which is compiled with its own flags.
+extern const InstructionSet kPortable;
+#ifdef __x86_64__
+extern const InstructionSet kAvx2;
+#endif
+
+// Those that this CPU can run, best first.
+std::vector<const InstructionSet*> usable_instruction_sets();
+
+// Fails if there is none of that name, or if this CPU lacks it. `origin` says who asked.
+const InstructionSet& instruction_set_named(std::string_view name, std::string_view origin);
+
+// What TILEMUL_ISA says, or else the best.
+const InstructionSet& default_instruction_set();
+
+}  // namespace tilemul::cpu

@@ -1,0 +1,115 @@
+// The contract between the portable frame and an instruction set.
+//
+// A kernel computes a strip: as many rows as its tile has, any number of columns, and one chunk of
+// K. It neither allocates nor threads. Within a family, an element's bits depend on the chunk
+// alone, never on the tile or on where in it the element lies. So the frame may cut rows and
+// columns however it likes.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+#include "core/problem.hpp"
+#include "cpu/prefetcher.hpp"
+
+namespace tilemul::cpu {
+
+using core::Matrix;
+using formats::Type;
+
+// Packed and staged weights are panels of this many columns, stored [k][column] and padded with
+// zeros. One step of an f32 panel is a cache line.
+inline constexpr std::int64_t kPanel = 16;
+inline constexpr int kMaxTileRows = 8;
+
+enum class Family {
+  // Broadcasts an element of A against a row of weights. Reads panels, or [K, N] in place.
+  outer,
+  // Multiplies along K, then sums the lanes. Reads [N, K] in place.
+  dot,
+};
+
+// Where a kernel finds its weights, in bytes.
+struct Weights {
+  const std::byte* data;
+  std::int64_t depth_stride;  // outer only: from one k to the next
+  std::int64_t group_stride;  // outer: from one panel to the next; dot: from one column to the next
+};
+
+struct Strip {
+  const std::byte* a;     // f32 rows that are contiguous along K, at any alignment
+  std::int64_t a_stride;  // in bytes
+  Weights b;              // an outer kernel reads whole panels, whatever `columns` is
+  std::int64_t depth;
+  std::int64_t columns;
+
+  // The products are added to these if `accumulate`, and otherwise replace them. A kernel may use
+  // up to kPanel floats past `columns` in each row.
+  float* sums;
+  std::int64_t sums_stride;
+  bool accumulate;
+
+  // Outer only. If `y.data` is set, alpha times the result goes there, to contiguous rows, and not
+  // to `sums`.
+  Matrix y;
+  float alpha;
+
+  Prefetcher next_a;
+  Prefetcher next_b;
+};
+
+struct Kernel {
+  Family family;
+  Type weights;
+  int rows;
+  int columns;
+  int prefetches_per_step;  // how often it advances `next_b` for each `depth_step` of a tile
+  int depth_step;
+  void (*run)(Strip& strip);
+};
+
+// Memory that receives panels. Row-major memory is the case panel_stride = kPanel elements.
+struct Panels {
+  std::byte* data;
+  std::int64_t row_stride;
+  std::int64_t panel_stride;
+};
+
+// The rest of the operation, for the rectangle of Y that starts at `y`.
+struct Epilogue {
+  Matrix y;
+  Matrix bias;  // absent if its data is null
+  float alpha;
+  float beta;
+  core::Activation activation;
+};
+
+// f32 sums in scratch memory, whose rows are padded to a whole panel.
+struct Sums {
+  float* data;
+  std::int64_t stride;
+};
+
+struct InstructionSet {
+  const char* name;
+  int lanes;  // floats in a vector
+
+  // For each family and weight type, one kernel for each number of rows from 1 up, in that order.
+  std::span<const Kernel> kernels;
+
+  // Copy a matrix of any strides into panels: as f32, or bit for bit.
+  void (*widen)(const Matrix& from, std::int64_t rows, std::int64_t columns, const Panels& to);
+  void (*copy)(const Matrix& from, std::int64_t rows, std::int64_t columns, const Panels& to);
+
+  void (*add)(Sums to, Sums from, std::int64_t rows, std::int64_t columns);
+
+  // Applies the epilogue and writes Y. It overwrites `sums`.
+  void (*finish)(Sums sums, std::int64_t rows, std::int64_t columns, const Epilogue& epilogue);
+
+  // Probes for the machine's ceilings. The first returns how many operations it did.
+  double (*spin_multiply_adds)(std::int64_t rounds);
+  void (*read_memory)(const std::byte* data, std::int64_t bytes, int streams);
+};
+
+}  // namespace tilemul::cpu

@@ -1,0 +1,121 @@
+// The dot-product kernels, for few rows against weights stored [N, K]. Both operands are read
+// along K where they lie. Each element has one accumulator, whose lanes are summed once a chunk.
+#pragma once
+
+#include "cpu/kernels/simd.hpp"
+
+namespace tilemul::cpu::kernels {
+
+template <class Isa, Type W, int Rows, int Columns>
+class DotTile {
+ public:
+  // One request for each cache line of weights that a step reads.
+  static constexpr int kPrefetches = (Columns * Isa::kLanes * kSize<W> + 63) / 64;
+
+  TILEMUL_INLINE static void run(Strip& strip, std::int64_t column) {
+    Vec sums[Rows][Columns];
+    TILEMUL_UNROLL for (auto& row : sums) {
+      TILEMUL_UNROLL for (Vec& sum : row) sum = Vec{};
+    }
+    // Past the edge the last column is computed again, into the padding of `strip.sums`.
+    const std::byte* b[Columns];
+    TILEMUL_UNROLL for (int c = 0; c < Columns; ++c) {
+      const std::int64_t source = column + c < strip.columns ? column + c : strip.columns - 1;
+      b[c] = strip.b.data + source * strip.b.group_stride;
+    }
+
+    const std::byte* a = strip.a;
+    const std::int64_t a_stride = strip.a_stride;
+    const std::int64_t whole = strip.depth / kLanes * kLanes;
+    std::uintptr_t ahead = strip.next_b.next;
+    const std::uintptr_t ahead_step = strip.next_b.step;
+    if (ahead_step != 0) {
+      for (std::int64_t k = 0; k < whole; k += kLanes) {
+        TILEMUL_UNROLL for (int i = 0; i < kPrefetches; ++i, ahead += ahead_step) {
+          Prefetcher::fetch(ahead);
+        }
+        step<true>(sums, a, a_stride, b, k, kLanes);
+      }
+      strip.next_b.advance_to(ahead);
+    } else {
+      for (std::int64_t k = 0; k < whole; k += kLanes) step<true>(sums, a, a_stride, b, k, kLanes);
+    }
+    if (whole < strip.depth) {
+      step<false>(sums, a, a_stride, b, whole, static_cast<int>(strip.depth - whole));
+    }
+    store(sums, strip.sums + column, strip.sums_stride, strip.accumulate);
+  }
+
+ private:
+  using Vec = typename Isa::Vec;
+  using Accumulators = Vec[Rows][Columns];
+  static constexpr int kLanes = Isa::kLanes;
+
+  template <Type T, bool Whole>
+  TILEMUL_INLINE static Vec load(const std::byte* row, std::int64_t k, int count) {
+    const std::byte* from = row + k * kSize<T>;
+    return Whole ? Isa::template load<T>(from) : Isa::template load_first<T>(from, count);
+  }
+
+  // The shorter side of the tile waits in registers while the longer passes through one more.
+  template <bool Whole>
+  TILEMUL_INLINE static void step(Accumulators& sums, const std::byte* a, std::int64_t a_stride,
+                                  const std::byte* const (&b)[Columns], std::int64_t k, int count) {
+    if constexpr (Columns <= Rows) {
+      Vec w[Columns];
+      TILEMUL_UNROLL for (int c = 0; c < Columns; ++c) w[c] = load<W, Whole>(b[c], k, count);
+      TILEMUL_UNROLL for (int r = 0; r < Rows; ++r) {
+        Vec x = load<Type::f32, Whole>(a + r * a_stride, k, count);
+        Isa::keep_in_register(x);
+        TILEMUL_UNROLL for (int c = 0; c < Columns; ++c) sums[r][c] = Isa::fma(x, w[c], sums[r][c]);
+      }
+    } else {
+      Vec x[Rows];
+      TILEMUL_UNROLL for (int r = 0; r < Rows; ++r) {
+        x[r] = load<Type::f32, Whole>(a + r * a_stride, k, count);
+      }
+      TILEMUL_UNROLL for (int c = 0; c < Columns; ++c) {
+        Vec w = load<W, Whole>(b[c], k, count);
+        if constexpr (Rows > 1) Isa::keep_in_register(w);
+        TILEMUL_UNROLL for (int r = 0; r < Rows; ++r) sums[r][c] = Isa::fma(x[r], w, sums[r][c]);
+      }
+    }
+  }
+
+  TILEMUL_INLINE static void store(const Accumulators& sums, float* to, std::int64_t stride,
+                                   bool accumulate) {
+    TILEMUL_UNROLL for (int r = 0; r < Rows; ++r) {
+      TILEMUL_UNROLL for (int c = 0; c < Columns; c += 4) {
+        const Vec* row = sums[r] + c;
+        Quad quad = Isa::sum_lanes(row[0], row[1], row[2], Columns % 4 == 0 ? row[3] : Vec{});
+        if (accumulate) {
+          Quad earlier;
+          std::memcpy(&earlier, to + r * stride + c, sizeof earlier);
+          quad += earlier;
+        }
+        std::memcpy(to + r * stride + c, &quad, (Columns % 4 == 0 ? 4 : 3) * sizeof(float));
+      }
+    }
+  }
+  static_assert(Columns == 3 || Columns % 4 == 0);
+};
+
+template <class Isa, Type W, int Rows, int Columns>
+void dot_strip(Strip& strip) {
+  for (std::int64_t column = 0; column < strip.columns; column += Columns) {
+    DotTile<Isa, W, Rows, Columns>::run(strip, column);
+  }
+}
+
+template <class Isa, Type W, int Rows, int Columns>
+constexpr Kernel dot_kernel() {
+  return {Family::dot,
+          W,
+          Rows,
+          Columns,
+          DotTile<Isa, W, Rows, Columns>::kPrefetches,
+          Isa::kLanes,
+          dot_strip<Isa, W, Rows, Columns>};
+}
+
+}  // namespace tilemul::cpu::kernels

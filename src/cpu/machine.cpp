@@ -1,0 +1,81 @@
+#include "cpu/machine.hpp"
+
+#include <fstream>
+
+#ifdef __APPLE__
+#include <sys/sysctl.h>
+#endif
+
+#include "core/failure.hpp"
+
+namespace tilemul::cpu {
+namespace {
+
+// The data cache of this level, or 0 if the system does not tell.
+std::int64_t cache_size(int level) {
+#ifdef __APPLE__
+  const std::array names = {"hw.l1dcachesize", "hw.l2cachesize", "hw.l3cachesize"};
+  std::int64_t bytes = 0;
+  std::size_t size = sizeof bytes;
+  return sysctlbyname(names[level - 1], &bytes, &size, nullptr, 0) == 0 ? bytes : 0;
+#else
+  for (int index = 0;; ++index) {
+    const std::string folder = core::concat("/sys/devices/system/cpu/cpu0/cache/index", index);
+    int its_level = 0;
+    if (!(std::ifstream(folder + "/level") >> its_level)) return 0;
+    if (its_level != level) continue;
+    std::string type;
+    std::int64_t kibibytes = 0;
+    std::ifstream(folder + "/type") >> type;
+    std::ifstream(folder + "/size") >> kibibytes;
+    if (type != "Instruction") return kibibytes << 10;
+  }
+#endif
+}
+
+}  // namespace
+
+Caches detect_caches() {
+  Caches caches;
+  int level = 1;
+  for (std::int64_t* size : {&caches.l1, &caches.l2, &caches.l3}) {
+    const std::int64_t bytes = cache_size(level++);
+    if (bytes > 0) *size = bytes;
+  }
+  return caches;
+}
+
+std::string detect_model_name() {
+  std::ifstream info("/proc/cpuinfo");
+  std::string family;
+  std::string model;
+  // Virtual machines often hide the product's number, so the family and model are added.
+  for (std::string line; std::getline(info, line);) {
+    const std::size_t colon = line.find(": ");
+    if (colon == std::string::npos) continue;
+    const std::string value = line.substr(colon + 2);
+    if (line.starts_with("cpu family")) family = value;
+    if (line.starts_with("model\t")) model = value;
+    if (line.starts_with("model name")) {
+      return family.empty() ? value
+                            : core::concat(value, " (family ", family, ", model ", model, ")");
+    }
+  }
+  return "unknown CPU";
+}
+
+Machine::Machine(const InstructionSet& instruction_set, Caches cache_sizes)
+    : isa(&instruction_set), caches(cache_sizes) {
+  for (const Kernel& kernel : isa->kernels) {
+    const auto rows = static_cast<std::size_t>(kernel.rows);
+    tiles_[static_cast<int>(kernel.family)][static_cast<int>(kernel.weights)] = {
+        &kernel - (rows - 1), rows};
+  }
+}
+
+std::string name_of(const InstructionSet& isa, const Kernel& kernel) {
+  return core::concat(isa.name, kernel.family == Family::dot ? " dot " : " outer ",
+                      formats::name_of(kernel.weights), " ", kernel.rows, "x", kernel.columns);
+}
+
+}  // namespace tilemul::cpu

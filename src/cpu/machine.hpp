@@ -1,0 +1,44 @@
+// All that the planner knows of a machine. Tests describe machines that are absent.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <span>
+#include <string>
+
+#include "cpu/kernel.hpp"
+
+namespace tilemul::cpu {
+
+// In bytes. The defaults serve where the system does not tell.
+struct Caches {
+  std::int64_t l1 = 32 << 10;
+  std::int64_t l2 = 512 << 10;
+  std::int64_t l3 = 8 << 20;
+};
+
+Caches detect_caches();
+std::string detect_model_name();
+
+class Machine {
+ public:
+  Machine(const InstructionSet& instruction_set, Caches cache_sizes);
+
+  // The kernels of a family for one weight type. Entry i has i + 1 rows.
+  std::span<const Kernel> kernels(Family family, Type weights) const {
+    return tiles_[static_cast<int>(family)][static_cast<int>(weights)];
+  }
+
+  const InstructionSet* isa;
+  Caches caches;
+  // For tests: the kernel to use wherever the weights suit it, whatever the sizes.
+  const Kernel* forced = nullptr;
+
+ private:
+  std::array<std::array<std::span<const Kernel>, formats::kTypeCount>, 2> tiles_;
+};
+
+// "avx2 outer f16 6x16"
+std::string name_of(const InstructionSet& isa, const Kernel& kernel);
+
+}  // namespace tilemul::cpu

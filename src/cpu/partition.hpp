@@ -1,0 +1,25 @@
+// Cuts a product into blocks and shares them among threads. Nothing here affects a result's bits.
+#pragma once
+
+#include <cstdint>
+
+#include "cpu/plan.hpp"
+
+namespace tilemul::cpu {
+
+// What a route asks of its blocks, and roughly what they cost it, in cycles.
+struct BlockRules {
+  std::int64_t max_rows;
+  std::int64_t max_columns;
+  std::int64_t row_multiple;
+  std::int64_t column_multiple;
+  double per_multiply;
+  double per_a_element;  // paid again by each block of columns
+  double per_b_element;  // paid again by each block of rows
+  double per_b_run;      // for each k of a block, where rows of B are read in pieces
+};
+
+// Sets the plan's blocks, items and workers. Its segments must be set.
+void partition(const core::Problem& problem, const BlockRules& rules, int threads, Plan& plan);
+
+}  // namespace tilemul::cpu

@@ -1,0 +1,80 @@
+// How the CPU computes a Problem. A Plan is a pure function of the Problem, the Machine and the
+// thread count.
+//
+// Y is cut into blocks, which threads take whole. K is cut into segments, and those into chunks.
+// A kernel sums a chunk, chunks are added in order to give a segment, and segments are added in
+// order to give the result. The route, chunks and segments fix the bits, so they never depend on
+// the threads, and with packed weights the last two depend on K alone.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+
+#include "core/problem.hpp"
+#include "cpu/machine.hpp"
+
+namespace tilemul::cpu {
+
+enum class Route {
+  staged,    // each chunk of a block's weights is widened to f32 panels in L2, for many rows
+  streamed,  // few rows, on weights stored [K, N], read in place
+  dot,       // few rows, on weights stored [N, K], read in place
+  packed,    // packed weights, read in place
+};
+
+// One worker's scratch memory, as offsets in bytes.
+struct WorkerScratch {
+  std::int64_t a = 0;      // staged rows of A
+  std::int64_t b = 0;      // staged panels of B: all of them, or the ragged last one
+  std::int64_t sums = 0;   // of the current segment
+  std::int64_t total = 0;  // of the segments before
+  std::int64_t size = 0;
+};
+
+struct Plan {
+  Route route = Route::staged;
+  std::span<const Kernel> kernels;       // entry i has i + 1 rows
+  std::span<const Kernel> edge_kernels;  // for the ragged last panel of the streamed route
+
+  std::int64_t chunk = 0;
+  std::int64_t segment = 0;  // a multiple of the chunk
+  std::int64_t segments = 1;
+
+  // The blocks at the edges are smaller.
+  std::int64_t block_rows = 0;
+  std::int64_t block_columns = 0;
+  std::int64_t row_blocks = 1;
+  std::int64_t column_blocks = 1;
+  // Inside a block, all rows visit one group of columns before the next, and A is staged a band of
+  // rows at a time. There is one group, or else one band.
+  std::int64_t group_columns = 0;
+  std::int64_t band_rows = 0;
+  bool stage_a = true;
+  bool prefetch = false;
+
+  // An item, which a worker takes from the queue, is one of: a block; one segment of a block, if
+  // K is split; or several matrices of the batch, if each is a single small block.
+  bool split_k = false;
+  std::int64_t matrices_per_item = 1;
+  std::int64_t items = 1;
+  int workers = 1;
+
+  std::int64_t a_stride = 0;     // floats between staged rows of A
+  std::int64_t sums_stride = 0;  // floats between rows of sums
+  bool keeps_all_sums = false;   // and not just those of the current strip
+  WorkerScratch scratch;
+  std::int64_t partial_bytes = 0;  // of one item's result, if K is split
+
+  // The work queue, then the workers' scratch, then the partial results.
+  std::int64_t scratch_bytes() const;
+};
+
+// Whether y' = b' @ a' suits the kernels better than the problem as it stands.
+bool better_transposed(const core::Problem& problem);
+
+Plan make_plan(const core::Problem& problem, const Machine& machine, int threads);
+
+std::string explain(const core::Problem& problem, const Machine& machine, const Plan& plan);
+
+}  // namespace tilemul::cpu

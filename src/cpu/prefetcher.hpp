@@ -1,0 +1,47 @@
+// Asks for the memory of the next step while this one computes.
+//
+// With few rows a product is bound by memory and by arithmetic at once, and the two overlap only
+// if requests are spread evenly over the arithmetic. So the frame describes what comes next, as
+// runs of bytes, and the kernels walk through it in address order from their inner loops.
+#pragma once
+
+#include <cstdint>
+
+namespace tilemul::cpu {
+
+// Addresses are integers, because the walk may pass the end of an operand. A prefetch reads
+// nothing and cannot fault.
+struct Prefetcher {
+  [[gnu::always_inline]] static void fetch(std::uintptr_t address) {
+    // NOLINTNEXTLINE(performance-no-int-to-ptr)
+    __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 2);
+  }
+
+  // Called between tiles, with the address that the tile reached.
+  [[gnu::always_inline]] void advance_to(std::uintptr_t address) {
+    next = address;
+    if (address < run + run_bytes) return;
+    if (--runs > 0) {
+      run += run_stride;
+    } else {
+      step = 0;
+    }
+    next = run;
+  }
+
+  // Asks for a few lines at once.
+  [[gnu::always_inline]] void burst(int lines) {
+    if (step == 0) return;
+    for (int i = 0; i < lines; ++i) fetch(next + i * step);
+    advance_to(next + lines * step);
+  }
+
+  std::uintptr_t next = 0;
+  std::uintptr_t step = 0;  // bytes between requests; 0 when there is nothing left
+  std::uintptr_t run = 0;
+  std::uintptr_t run_bytes = 0;
+  std::uintptr_t run_stride = 0;
+  std::int64_t runs = 0;
+};
+
+}  // namespace tilemul::cpu

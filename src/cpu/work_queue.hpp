@@ -1,0 +1,62 @@
+// Hands out the items of a call.
+//
+// Each worker has a contiguous share with its own counter. So neighbouring items, which share
+// operands, meet the same cache, a repeated call finds its data where it left it, and many cores do
+// not fight over one line. A worker that has finished its share helps with the others.
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <new>
+
+#include "core/buffer.hpp"
+
+namespace tilemul::cpu {
+
+class WorkQueue {
+ public:
+  static std::int64_t bytes_needed(int workers) {
+    return workers > 1 ? workers * core::kCacheLine : 0;
+  }
+
+  // `memory` starts on a cache line.
+  WorkQueue(std::int64_t items, int workers, std::byte* memory) : items_(items), workers_(workers) {
+    if (workers == 1) return;
+    shares_ = reinterpret_cast<Share*>(memory);
+    std::int64_t begin = 0;
+    for (int i = 0; i < workers; ++i) {
+      const std::int64_t end = begin + items / workers + (i < items % workers ? 1 : 0);
+      new (shares_ + i) Share{begin, end};
+      begin = end;
+    }
+  }
+
+  // Calls body(item) until no item is left.
+  template <class Body>
+  void drain(int worker, const Body& body) const {
+    if (workers_ == 1) {
+      for (std::int64_t item = 0; item < items_; ++item) body(item);
+      return;
+    }
+    for (int i = 0; i < workers_; ++i) {
+      Share& share = shares_[(worker + i) % workers_];
+      while (share.next.load(std::memory_order_relaxed) < share.end) {
+        const std::int64_t item = share.next.fetch_add(1, std::memory_order_relaxed);
+        if (item < share.end) body(item);
+      }
+    }
+  }
+
+ private:
+  struct alignas(core::kCacheLine) Share {
+    std::atomic<std::int64_t> next;
+    std::int64_t end;
+  };
+
+  std::int64_t items_;
+  int workers_;
+  Share* shares_ = nullptr;
+};
+
+}  // namespace tilemul::cpu
