@@ -170,6 +170,8 @@ TEST_P(Precision, LongSumsAreBlockedOnEveryRoute) {
     expect_accurate_long_sums(target_, m, n, type, /*trans_b=*/true, /*packed=*/false);
     expect_accurate_long_sums(target_, m, n, type, /*trans_b=*/false, /*packed=*/true);
   }
+  // Long rows of B are read a few at a time, so this sum has the most pieces.
+  expect_accurate_long_sums(target_, 1, 530, DType::f32, /*trans_b=*/false, /*packed=*/false);
 }
 
 }  // namespace
