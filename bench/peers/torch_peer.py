@@ -38,11 +38,9 @@ def as_tensor(operand: Operand) -> Any:
 
 def product_steps(a: Any, b: Any, y: Any, alpha: float) -> tuple[list[Step], str]:
     """Calls that take alpha and write y in place, on views: matmul would copy to broadcast."""
-    import torch
-
     a = a.unsqueeze(0) if a.dim() == 1 else a
     b = b.unsqueeze(1) if b.dim() == 1 else b
-    batch = torch.broadcast_shapes(a.shape[:-2], b.shape[:-2])
+    batch = y.shape[: max(a.dim(), b.dim()) - 2]
     (m, k), n = a.shape[-2:], b.shape[-1]
     if b.shape[:-2].numel() == 1 and (a.is_contiguous() or batch.numel() == 1):
         rows = batch.numel() * m

@@ -8,7 +8,7 @@
 namespace tilemul::bench {
 namespace {
 
-// Each hang costs the whole of the patience.
+// Each hang costs a long wait.
 constexpr int kMostHangs = 2;
 
 void throw_if_refused(const Json& reply) {
@@ -45,9 +45,10 @@ auto Peer::ask(const std::string& request, double limit, Status if_silent, Parse
   const std::optional<std::string> line = process->read_line(limit);
   if (!line && process->output_ended()) throw Dropout(Status::crashed, process->post_mortem());
   if (!line) {
-    const Dropout silence(if_silent, fmt::format("no answer in {:.1f} s", limit));
-    if (if_silent == Status::hung && ++hangs_ == kMostHangs) retirement_ = silence;
-    throw Dropout(silence);
+    const std::string detail = fmt::format("no answer in {:.1f} s", limit);
+    if (if_silent != Status::hung) throw Dropout(if_silent, detail + ", so it may have hung");
+    if (++hangs_ == kMostHangs) retirement_.emplace(Status::hung, detail);
+    throw Dropout(Status::hung, detail);
   }
   process->pause();
   process_ = std::move(process);
@@ -85,8 +86,8 @@ Route Peer::prepare(const Case& problem, const Operands& operands) {
              parse_route);
 }
 
-double Peer::run(Turn turn, double limit) {
-  return ask(run_request(turn), limit, Status::too_slow, [&](const Json& reply) {
+double Peer::run(Turn turn, double limit, Status if_silent) {
+  return ask(run_request(turn), limit, if_silent, [&](const Json& reply) {
     const double seconds = reply.at("seconds").number();
     if (!std::isfinite(seconds) || seconds <= 0) reply.at("seconds").reject("above zero");
     return seconds / static_cast<double>(turn.calls);

@@ -54,8 +54,9 @@ class Peer {
   // The next three throw Dropout. A process that was lost is started again when next needed.
   void start();
   Route prepare(const Case& problem, const Operands& operands);
-  // The seconds per timed call. A peer that takes over `limit` seconds in all is killed.
-  double run(Turn turn, double limit);
+  // The seconds per timed call. A peer that takes over `limit` seconds in all is killed, and
+  // drops out as `if_silent`.
+  double run(Turn turn, double limit, Status if_silent = Status::hung);
 
   // The most memory that its process has held since prepare(), apart from the operands.
   std::int64_t peak_memory() const;

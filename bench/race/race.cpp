@@ -127,7 +127,8 @@ class Race {
                                       bytes() / kSlowestBandwidth
                                 : rules_.slow_seconds + rules_.slow_factor * fastest_;
     operands_.erase_output();
-    runner.latest = runner.peer->run({}, hopeless + rules_.first_call_seconds);
+    runner.latest = runner.peer->run({}, hopeless + rules_.first_call_seconds,
+                                     own ? Status::hung : Status::too_slow);
     check(runner);
     // The first call paid for one-off work, so it is neither a verdict nor a good estimate.
     if (runner.latest < kLongCallSeconds || runner.latest > hopeless) {

@@ -107,6 +107,14 @@ std::size_t ignorable_length(std::string_view rest) {
   return end == kNone ? rest.size() : end + 2;
 }
 
+// Python writes these three without the quotes that JSON needs.
+std::string_view bare_constant(std::string_view rest) {
+  for (const std::string_view word : {"NaN"sv, "Infinity"sv, "-Infinity"sv}) {
+    if (rest.starts_with(word)) return word;
+  }
+  return {};
+}
+
 }  // namespace
 
 std::string normalize_text(std::string_view bytes) {
@@ -135,6 +143,9 @@ std::optional<std::string> extract_json(std::string_view text) {
       keep_line_ends(rest.substr(0, length), json);
     } else if (rest.front() == '"' || rest.starts_with(kLeftQuote)) {
       length = copy_string(rest, json);
+    } else if (const std::string_view word = bare_constant(rest); !word.empty()) {
+      json += fmt::format("\"{}\"", word);
+      length = word.size();
     } else {
       if (rest.front() == '}' || rest.front() == ']') {
         char& previous = json[json.find_last_not_of(kSpace)];

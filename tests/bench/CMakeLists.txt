@@ -18,13 +18,14 @@ target_compile_definitions(tilemul_bench_tests PRIVATE
   TILEMUL_SHARED_FOLDER="${PROJECT_SOURCE_DIR}/../shared")
 add_dependencies(tilemul_bench_tests tilemul_command tilemul_mock_peer)
 
-# These need something from outside the project, and each group is skipped as a whole without it.
-set(optional_groups SharedWorkloads PythonPeers)
-set(slow_groups Race CommandLine)
+# The groups that start processes run side by side, and the quick ones share a process.
 set(listed "")
-foreach(group IN LISTS optional_groups slow_groups)
+foreach(group CommandLine PythonPeers Race SharedWorkloads)
   add_test(NAME Bench.${group} COMMAND tilemul_bench_tests --gtest_filter=${group}.*)
-  set_tests_properties(Bench.${group} PROPERTIES SKIP_REGULAR_EXPRESSION "\\[  PASSED  \\] 0 tests\\.\n\\[  SKIPPED \\]")
   string(APPEND listed "${group}.*:")
 endforeach()
 add_test(NAME Bench.Units COMMAND tilemul_bench_tests --gtest_filter=-${listed})
+
+# These need something from outside the project, and are skipped as a whole without it.
+set_tests_properties(Bench.PythonPeers Bench.SharedWorkloads
+                     PROPERTIES SKIP_REGULAR_EXPRESSION " SKIPPED ")

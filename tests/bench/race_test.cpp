@@ -109,8 +109,20 @@ TEST(Race, KillsAPeerThatHangsAndStartsItAgainForTheNextCase) {
     const CaseResult result = run(field, impatient);
     EXPECT_EQ(result.own().status, Status::ok);
     EXPECT_EQ(result.outcomes.at(1).status, Status::too_slow);
-    EXPECT_THAT(result.outcomes.at(1).detail, HasSubstr("no answer in"));
+    EXPECT_THAT(result.outcomes.at(1).detail, HasSubstr("may have hung"));
   }
+}
+
+TEST(Race, APeerThatKeepsHangingIsLeftOut) {
+  const Operands operands(small_case(), 1);
+  Peer peer = mock({"hang"});
+  for (int repeat = 0; repeat < 2; ++repeat) {
+    EXPECT_FALSE(peer.retirement());
+    peer.prepare(small_case(), operands);
+    EXPECT_THROW(peer.run({}, 0.05), Dropout);
+  }
+  EXPECT_EQ(peer.retirement().value().status, Status::hung);
+  EXPECT_THROW(peer.start(), Dropout);
 }
 
 TEST(Race, APeerThatCrashedRunsTheNextCase) {

@@ -21,7 +21,7 @@ const std::string kDashboard = R"([
 ]
 )";
 
-const std::string kOperator = R"json({"fixtureArrays": {"six": [1, 2, 3, 4, "NaN", "-Infinity"]},
+const std::string kOperator = R"json({"fixtureArrays": {"six": [1, 2, 3, 4, "NaN", -Infinity]},
 "cases": [
   {"name": "scores", "attrs": {"alpha": 0.5, "transB": 2, "transBatchA": 1}, "vars": {"K": 7},
    "inputs": {"A": {"shape": [3, 2, 7], "dtype": "float16", "dist": "normal", "seed": 9, "scale": 2},
