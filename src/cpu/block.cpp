@@ -60,11 +60,12 @@ BlockWorker::BlockWorker(const core::Problem& problem, const Plan& plan, const I
       staged_b_(scratch + plan.scratch.b),
       own_sums_(reinterpret_cast<float*>(scratch + plan.scratch.sums)),
       total_(reinterpret_cast<float*>(scratch + plan.scratch.total)),
-      kernels_can_write_y_(plan.route != Route::dot && !problem.has_bias &&
+      kernels_can_write_y_(plan.kernels[0].family == Family::outer && !problem.has_bias &&
                            problem.activation == core::Activation::none &&
                            problem.y.rows_are_contiguous()) {
   strip_.a_stride = plan.stage_a ? plan.a_stride * kFloat : problem.a.row_stride;
   strip_.sums_stride = plan.sums_stride;
+  strip_.running_sums = reinterpret_cast<float*>(scratch + plan.scratch.running_sums);
   strip_.y = problem.y;
   strip_.alpha = problem.alpha;
 }
@@ -104,34 +105,38 @@ void BlockWorker::run_segment(std::int64_t segment, float* sums, Ending ending) 
 }
 
 void BlockWorker::run_chunk(const Chunk& chunk) {
-  stage_b(chunk);
   for (Range band{0, 0}; band.end < block_.rows;) {
     // Bands of one strip follow the strips' heights.
     const std::int64_t left = block_.rows - band.end;
-    const bool one_strip = plan_.band_rows <= static_cast<std::int64_t>(plan_.kernels.size());
+    const bool one_strip = plan_.band_rows <= plan_.tallest_strip;
     band = {band.end,
             band.end + (one_strip ? strip_rows(left, plan_) : std::min(plan_.band_rows, left))};
     stage_a(chunk, band);
     if (band.end < block_.rows) aim_at_next_band(chunk, band);
     for (std::int64_t column = 0; column < block_.columns; column += plan_.group_columns) {
       const Range group{column, std::min(block_.columns, column + plan_.group_columns)};
-      if (plan_.prefetch && band.begin == 0) aim_at_next_weights(chunk, group);
+      if (band.begin == 0) {
+        stage_b(chunk, group);
+        if (plan_.prefetch) aim_at_next_weights(chunk, group);
+      }
       run_group(chunk, band, group);
     }
   }
 }
 
 void BlockWorker::run_group(const Chunk& chunk, Range band, Range group) {
-  const Range in_place{group.begin, std::min(group.end, in_place_columns_)};
+  const Range in_place{group.begin, first_staged_column(group)};
   const Range staged{in_place.end, group.end};
   const Weights source = source_weights(chunk.k, group.begin);
   const Weights panels{staged_b_, kPanel * kFloat, kPanel * kFloat * chunk.depth};
   for (std::int64_t row = band.begin; row < band.end;) {
     const std::int64_t rows = strip_rows(band.end - row, plan_);
-    const auto tile = static_cast<std::size_t>(rows - 1);
+    strip_.rows = rows;
     strip_.a = band_a_ + (row - band.begin) * strip_.a_stride;
-    if (in_place.size() > 0) run_strip(chunk, plan_.kernels[tile], source, row, in_place);
-    if (staged.size() > 0) run_strip(chunk, plan_.edge_kernels[tile], panels, row, staged);
+    if (in_place.size() > 0)
+      run_strip(chunk, kernel_for(plan_.kernels, rows), source, row, in_place);
+    if (staged.size() > 0)
+      run_strip(chunk, kernel_for(plan_.staged_kernels, rows), panels, row, staged);
     end_segment(chunk.ending, row, rows, group);
     row += rows;
   }
@@ -172,14 +177,18 @@ void BlockWorker::stage_a(const Chunk& chunk, Range band) {
   isa_.widen(a, band.size(), chunk.depth, {staged_a_, strip_.a_stride, kPanel * kFloat});
 }
 
-void BlockWorker::stage_b(const Chunk& chunk) {
-  in_place_columns_ = block_.columns;
-  if (plan_.route == Route::staged) in_place_columns_ = 0;
-  if (plan_.route == Route::streamed) in_place_columns_ = core::round_down(block_.columns, kPanel);
-  const std::int64_t columns = block_.columns - in_place_columns_;
+std::int64_t BlockWorker::first_staged_column(Range group) const {
+  if (plan_.route == Route::staged) return group.begin;
+  if (plan_.route == Route::dot || plan_.route == Route::packed) return group.end;
+  return core::round_down(group.end, kPanel);
+}
+
+void BlockWorker::stage_b(const Chunk& chunk, Range group) {
+  const std::int64_t first = first_staged_column(group);
+  const std::int64_t columns = group.end - first;
   if (columns == 0 || chunk.depth == 0) return;
 
-  const Weights source = source_weights(chunk.k, in_place_columns_);
+  const Weights source = source_weights(chunk.k, first);
   if (source.data == staged_source_ && chunk.depth == staged_depth_ && columns == staged_columns_) {
     return;
   }
@@ -187,7 +196,7 @@ void BlockWorker::stage_b(const Chunk& chunk) {
   staged_depth_ = chunk.depth;
   staged_columns_ = columns;
 
-  Matrix from = problem_.b.from(chunk.k, block_.column + in_place_columns_, block_.offsets.b);
+  Matrix from = problem_.b.from(chunk.k, block_.column + first, block_.offsets.b);
   Panels to{staged_b_, kPanel * kFloat, kPanel * kFloat * chunk.depth};
   if (!problem_.b_is_packed) {
     isa_.widen(from, chunk.depth, columns, to);
@@ -216,11 +225,17 @@ Weights BlockWorker::source_weights(std::int64_t k, std::int64_t column) const {
 }
 
 void BlockWorker::aim_at_next_weights(const Chunk& chunk, Range group) {
+  // Rows of [K, N] are fetched across the whole block, since memory serves long runs best.
+  std::int64_t width = plan_.group_columns;
+  if (problem_.b.rows_are_contiguous()) {
+    if (group.begin != 0) return;
+    group.end = width = block_.columns;
+  }
   const bool same_chunk = group.end < block_.columns;
   const std::int64_t k = same_chunk ? chunk.k : chunk.k + chunk.depth;
   const std::int64_t column = same_chunk ? group.end : 0;
   const std::int64_t depth = std::min(plan_.chunk, depth_end_ - k);
-  const std::int64_t columns = std::min(plan_.group_columns, block_.columns - column);
+  const std::int64_t columns = std::min(width, block_.columns - column);
   strip_.next_b = {};
   if (depth <= 0) return;
 
@@ -237,9 +252,8 @@ void BlockWorker::aim_at_next_weights(const Chunk& chunk, Range group) {
   } else {
     return;
   }
-  const Kernel& kernel = plan_.kernels[strip_rows(block_.rows, plan_) - 1];
-  const std::int64_t strips =
-      ceil_div(block_.rows, static_cast<std::int64_t>(plan_.kernels.size()));
+  const Kernel& kernel = kernel_for(plan_.kernels, strip_rows(block_.rows, plan_));
+  const std::int64_t strips = ceil_div(block_.rows, plan_.tallest_strip);
   const std::int64_t steps = std::max<std::int64_t>(chunk.depth / kernel.depth_step, 1);
   strip_.next_b = paced_walk(runs, strips * ceil_div(group.size(), kernel.columns),
                              steps * kernel.prefetches_per_step);

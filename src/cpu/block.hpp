@@ -1,8 +1,8 @@
-// Computes one block of Y on one thread. All four routes share these loops:
+// Computes one block of Y on one thread. All routes share these loops:
 //
-//     for each chunk of K            stage B, if the route does
-//       for each band of rows        stage A, if it is not contiguous f32
-//         for each group of columns  aim the prefetcher at the next group
+//     for each chunk of K
+//       for each band of rows        stage A, unless it is used in place
+//         for each group of columns  in the first band, stage B and aim the prefetcher
 //           for each strip of rows   one kernel call
 #pragma once
 
@@ -26,7 +26,7 @@ struct Block {
 // The height of the next strip. Strips are as equal as can be: 8 rows go as 4 + 4, since the 2 of
 // 6 + 2 would leave the multiply units waiting.
 inline std::int64_t strip_rows(std::int64_t rows_left, const Plan& plan) {
-  const auto tallest = static_cast<std::int64_t>(plan.kernels.size());
+  const std::int64_t tallest = plan.tallest_strip;
   if (rows_left <= tallest) return rows_left;
   if (rows_left > tallest * tallest) return tallest;
   return core::ceil_div(rows_left, core::ceil_div(rows_left, tallest));
@@ -70,7 +70,8 @@ class BlockWorker {
   void end_segment(Ending ending, std::int64_t row, std::int64_t rows, Range columns);
 
   void stage_a(const Chunk& chunk, Range band);
-  void stage_b(const Chunk& chunk);
+  std::int64_t first_staged_column(Range group) const;
+  void stage_b(const Chunk& chunk, Range group);
   Weights source_weights(std::int64_t k, std::int64_t column) const;
   void aim_at_next_weights(const Chunk& chunk, Range group);
   void aim_at_next_band(const Chunk& chunk, Range band);
@@ -87,8 +88,8 @@ class BlockWorker {
   Block block_;
   float* sums_ = nullptr;
   const std::byte* band_a_ = nullptr;
-  std::int64_t depth_end_ = 0;         // where this item's share of K ends
-  std::int64_t in_place_columns_ = 0;  // the block's columns after these are staged
+  std::int64_t depth_end_ = 0;  // where this item's share of K ends
+
   // What `staged_b_` holds. With a shallow K, the next block of rows needs the same.
   const std::byte* staged_source_ = nullptr;
   std::int64_t staged_depth_ = 0;

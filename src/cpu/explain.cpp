@@ -10,6 +10,7 @@ const char* describe(Route route) {
   switch (route) {
     case Route::staged: return "staged: the weights are widened to f32 panels, a block at a time";
     case Route::streamed: return "streamed: the weights, [K, N], are read in place";
+    case Route::swept: return "swept: the weights, [K, N], are read in place, once for all rows";
     case Route::dot: return "dot: the weights, [N, K], are read in place";
     case Route::packed: return "packed: the weights are read in place";
   }
@@ -20,7 +21,7 @@ const char* describe(Route route) {
 
 std::string explain(const core::Problem& problem, const Machine& machine, const Plan& plan) {
   using core::concat;
-  const Kernel& kernel = plan.kernels[strip_rows(plan.band_rows, plan) - 1];
+  const Kernel& kernel = kernel_for(plan.kernels, strip_rows(plan.band_rows, plan));
   return concat(name_of(*machine.isa, kernel), "\n") +
          concat("problem   ", problem.batch.count(), " x (M ", problem.m, ", N ", problem.n, ", K ",
                 problem.k, "), ", name_of(problem.a.type), " @ ", name_of(problem.b.type), " -> ",

@@ -21,26 +21,30 @@ using formats::Type;
 // Packed and staged weights are panels of this many columns, stored [k][column] and padded with
 // zeros. One step of an f32 panel is a cache line.
 inline constexpr std::int64_t kPanel = 16;
-inline constexpr int kMaxTileRows = 8;
+inline constexpr int kMaxSweepRows = 64;
 
 enum class Family {
   // Broadcasts an element of A against a row of weights. Reads panels, or [K, N] in place.
   outer,
   // Multiplies along K, then sums the lanes. Reads [N, K] in place.
   dot,
+  // Holds weights in registers and passes any number of rows over them. Reads [K, N] in place.
+  sweep,
 };
+inline constexpr int kFamilyCount = 3;
 
 // Where a kernel finds its weights, in bytes.
 struct Weights {
   const std::byte* data;
-  std::int64_t depth_stride;  // outer only: from one k to the next
-  std::int64_t group_stride;  // outer: from one panel to the next; dot: from one column to the next
+  std::int64_t depth_stride;  // not dot: from one k to the next
+  std::int64_t group_stride;  // from one panel to the next; for dot, from one column to the next
 };
 
 struct Strip {
   const std::byte* a;     // f32 rows that are contiguous along K, at any alignment
   std::int64_t a_stride;  // in bytes
-  Weights b;              // an outer kernel reads whole panels, whatever `columns` is
+  Weights b;              // all but dot read whole panels, whatever `columns` is
+  std::int64_t rows;
   std::int64_t depth;
   std::int64_t columns;
 
@@ -49,6 +53,7 @@ struct Strip {
   float* sums;
   std::int64_t sums_stride;
   bool accumulate;
+  float* running_sums;  // sweep only: room for the strip's sums, to use as it likes
 
   // Outer only. If `y.data` is set, alpha times the result goes there, to contiguous rows, and not
   // to `sums`.
@@ -95,7 +100,8 @@ struct InstructionSet {
   const char* name;
   int lanes;  // floats in a vector
 
-  // For each family and weight type, one kernel for each number of rows from 1 up, in that order.
+  // The kernels of one family and weight type are neighbours. Outer and dot have one for each
+  // number of rows from 1 up, in that order. Sweep has one for all.
   std::span<const Kernel> kernels;
 
   // Copy a matrix of any strides into panels: as f32, or bit for bit.

@@ -67,14 +67,14 @@ std::string detect_model_name() {
 Machine::Machine(const InstructionSet& instruction_set, Caches cache_sizes)
     : isa(&instruction_set), caches(cache_sizes) {
   for (const Kernel& kernel : isa->kernels) {
-    const auto rows = static_cast<std::size_t>(kernel.rows);
-    tiles_[static_cast<int>(kernel.family)][static_cast<int>(kernel.weights)] = {
-        &kernel - (rows - 1), rows};
+    auto& tiles = tiles_[static_cast<int>(kernel.family)][static_cast<int>(kernel.weights)];
+    tiles = {&kernel - tiles.size(), tiles.size() + 1};
   }
 }
 
 std::string name_of(const InstructionSet& isa, const Kernel& kernel) {
-  return core::concat(isa.name, kernel.family == Family::dot ? " dot " : " outer ",
+  constexpr std::array<const char*, kFamilyCount> kFamilies = {"outer", "dot", "sweep"};
+  return core::concat(isa.name, " ", kFamilies[static_cast<std::size_t>(kernel.family)], " ",
                       formats::name_of(kernel.weights), " ", kernel.rows, "x", kernel.columns);
 }
 

@@ -24,7 +24,7 @@ class Machine {
  public:
   Machine(const InstructionSet& instruction_set, Caches cache_sizes);
 
-  // The kernels of a family for one weight type. Entry i has i + 1 rows.
+  // The kernels of a family for one weight type.
   std::span<const Kernel> kernels(Family family, Type weights) const {
     return tiles_[static_cast<int>(family)][static_cast<int>(weights)];
   }
@@ -35,7 +35,7 @@ class Machine {
   const Kernel* forced = nullptr;
 
  private:
-  std::array<std::array<std::span<const Kernel>, formats::kTypeCount>, 2> tiles_;
+  std::array<std::array<std::span<const Kernel>, formats::kTypeCount>, kFamilyCount> tiles_;
 };
 
 // "avx2 outer f16 6x16"

@@ -1,6 +1,7 @@
 #include "cpu/plan.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <cstdlib>
 
 #include "core/buffer.hpp"
@@ -16,25 +17,39 @@ using core::Problem;
 using core::round_down;
 using core::round_up;
 
-// Up to here, widening the weights in registers for each strip beats staging them once.
-constexpr std::int64_t kFewRows = 32;
+constexpr std::int64_t kFloat = sizeof(float);
+// Up to here, reading the weights in place beats staging them.
+constexpr std::int64_t kFewRows = 48;
+// Up to here, tiles are wider than a panel, and memory alone sets the pace.
+constexpr std::int64_t kVeryFewRows = 3;
 // The columns that every dot tile, and every outer tile, divides.
 constexpr std::int64_t kDotMultiple = 24;
 constexpr std::int64_t kWidestTile = 64;
-// Bounds the partial results, and the length of the last sum.
-constexpr std::int64_t kMaxSegments = 64;
+
+bool has_few_rows(const Problem& problem) {
+  return problem.m <= kFewRows;
+}
+
+std::int64_t weight_size(const Problem& problem) {
+  return formats::size_of(problem.b.type);
+}
 
 Route choose_route(const Problem& problem, const Machine& machine) {
   const Matrix& b = problem.b;
-  const bool few_rows = problem.m <= kFewRows;
-  if (problem.b_is_packed) return few_rows || b.type == Type::f32 ? Route::packed : Route::staged;
+  if (problem.b_is_packed) {
+    return has_few_rows(problem) || b.type == Type::f32 ? Route::packed : Route::staged;
+  }
   if (const Kernel* forced = machine.forced; forced != nullptr && forced->weights == b.type) {
     if (forced->family == Family::dot && b.columns_are_contiguous()) return Route::dot;
     if (forced->family == Family::outer && b.rows_are_contiguous()) return Route::streamed;
+    if (forced->family == Family::sweep && b.rows_are_contiguous()) return Route::swept;
   }
-  if (!few_rows) return Route::staged;
+  if (!has_few_rows(problem)) return Route::staged;
   if (b.rows_are_contiguous() && (problem.n > 1 || !b.columns_are_contiguous())) {
-    return Route::streamed;
+    // Short rows let an outer kernel go deep without leaving L1.
+    const bool long_rows = std::abs(b.row_stride) >= problem.m == 1 ? 2048 : 1024;
+    return long_rows && problem.n >= kWidestTile && problem.k >= 32 ? Route::swept
+                                                                    : Route::streamed;
   }
   // Summing lanes costs each row a fixed amount, and transposing costs each k.
   const bool deep = problem.m <= 4 || problem.k >= 12 * problem.m || problem.n < kPanel;
@@ -42,14 +57,17 @@ Route choose_route(const Problem& problem, const Machine& machine) {
 }
 
 void choose_kernels(const Problem& problem, const Machine& machine, Plan& plan) {
-  const Family family = plan.route == Route::dot ? Family::dot : Family::outer;
+  Family family = Family::outer;
+  if (plan.route == Route::dot) family = Family::dot;
+  if (plan.route == Route::swept) family = Family::sweep;
   const Type weights = plan.route == Route::staged ? Type::f32 : problem.b.type;
   plan.kernels = machine.kernels(family, weights);
-  plan.edge_kernels = machine.kernels(Family::outer, Type::f32);
+  plan.staged_kernels = machine.kernels(family, Type::f32);
   if (const Kernel* forced = machine.forced;
       forced != nullptr && forced->family == family && forced->weights == weights) {
-    plan.kernels = plan.kernels.first(static_cast<std::size_t>(forced->rows));
+    plan.kernels = {plan.kernels.data(), forced + 1};
   }
+  plan.tallest_strip = plan.kernels.back().rows;
 }
 
 struct DepthRules {
@@ -57,88 +75,107 @@ struct DepthRules {
   std::int64_t shortest_segment;
 };
 
-DepthRules depth_rules(const Problem& problem, const Machine& machine, Route route) {
+DepthRules depth_rules(const Problem& problem, Route route) {
+  // A strip of A takes 6 KB of L1, and loading and storing the sums costs about 1%.
   const std::int64_t kPanelChunk = 256;
   if (problem.b_is_packed) return {kPanelChunk, 2048};
-  if (route == Route::dot) {
-    // A strip's rows of A fill half of L1.
-    const std::int64_t rows = std::min<std::int64_t>(problem.m, 4);
-    const std::int64_t chunk = std::clamp<std::int64_t>(machine.caches.l1 / 8 / rows, 256, 4096);
-    return {round_down(chunk, kPanel), 4096};
+  switch (route) {
+    case Route::dot:
+      // Memory likes long runs, but a group that several strips read must stay in L2.
+      return {problem.m <= 4 || problem.b.type != Type::f32 ? 4096 : 1024, 4096};
+    case Route::swept:
+      // Each segment leaves a whole block of sums to be added.
+      return {1024, std::max<std::int64_t>(256, 64 * problem.m)};
+    case Route::streamed: {
+      // Each row of a chunk is a stream of its own, and prefetchers follow about 8, unless the rows
+      // are so short that they make one.
+      const std::int64_t row_bytes = std::max(std::abs(problem.b.row_stride), core::kCacheLine);
+      return {std::clamp<std::int64_t>(round_down(16384 / row_bytes, 8), 8, kPanelChunk), 256};
+    }
+    default: {
+      // Only a small result needs K to feed many threads.
+      const bool small_result = problem.m * problem.n * problem.batch.count() <= 256L * 512;
+      return {kPanelChunk, small_result ? 2048 : 32768};
+    }
   }
-  if (route == Route::streamed) {
-    // Each row of a chunk is a stream of its own, unless the rows are so short that they are one.
-    const std::int64_t row_bytes = problem.n * formats::size_of(problem.b.type);
-    const std::int64_t streams = problem.m <= 3 ? 8 : 16;
-    return {std::clamp<std::int64_t>(round_down(16384 / row_bytes, 8), streams, kPanelChunk), 512};
-  }
-  // Only a small result needs K to feed many threads.
-  const bool small_result = problem.m * problem.n * problem.batch.count() <= 256 * 512;
-  return {kPanelChunk, small_result ? 2048 : 32768};
 }
 
 void cut_depth(std::int64_t k, DepthRules rules, Plan& plan) {
   plan.chunk = plan.segment = std::max<std::int64_t>(k, 1);
-  if (k <= rules.longest_chunk) return;
+  if (k <= std::min(rules.longest_chunk, rules.shortest_segment)) return;
+  // Few enough to bound the partial results, and a power of two, which threads share evenly.
+  constexpr std::uint64_t kMaxSegments = 64;
+  const auto wanted = static_cast<std::int64_t>(
+      std::bit_floor(std::clamp<std::uint64_t>(k / rules.shortest_segment, 1, kMaxSegments)));
   // Equal chunks, so that K = 2050 does not pay a whole pass for its last two.
-  const std::int64_t multiple = std::min(rules.longest_chunk, kPanel);
-  plan.chunk = round_up(ceil_div(k, ceil_div(k, rules.longest_chunk)), multiple);
-  const std::int64_t wanted = std::clamp<std::int64_t>(k / rules.shortest_segment, 1, kMaxSegments);
-  plan.segment = round_up(ceil_div(k, wanted), plan.chunk);
+  const std::int64_t share = ceil_div(k, wanted);
+  plan.chunk = round_up(ceil_div(share, ceil_div(share, rules.longest_chunk)), 8);
+  plan.segment = round_up(share, plan.chunk);
   plan.segments = ceil_div(k, plan.segment);
 }
 
 BlockRules block_rules(const Problem& problem, const Machine& machine, const Plan& plan) {
-  const auto tile_rows = static_cast<std::int64_t>(plan.kernels.size());
-  const auto weight_bytes = static_cast<double>(formats::size_of(problem.b.type));
+  // Larger blocks would gain nothing, and would break the bound on scratch memory.
   const std::int64_t l2 = std::min<std::int64_t>(machine.caches.l2, 2 << 20);
-  BlockRules rules{.max_rows = round_up(1024, tile_rows),
+  BlockRules rules{.max_rows = round_up(1024, plan.tallest_strip),
                    .max_columns = 0,
-                   .row_multiple = tile_rows,
-                   .column_multiple = problem.m <= 3 ? kWidestTile : kPanel,
+                   .row_multiple = plan.tallest_strip,
+                   .column_multiple = problem.m <= kVeryFewRows ? kWidestTile : kPanel,
                    .per_multiply = 0.5 / machine.isa->lanes,
-                   .per_a_element = 0.25,
-                   .per_b_element = weight_bytes / 16,
-                   .per_b_run = 0};
-  if (problem.m > kFewRows || plan.route == Route::staged) {
-    // A chunk of a block's weights fills half of L2.
-    rules.max_columns = std::min<std::int64_t>(l2 / 2 / 4 / plan.chunk, 1024) * 100 / 100;
-    rules.per_b_element += 0.2;
-  } else {
-    // The sums stay in L2, beside this step's weights and the next's.
-    rules.max_columns = std::min<std::int64_t>(l2 / 8 / 4 / problem.m, 4096);
-    rules.max_columns = rules.max_columns;
-    rules.row_multiple = problem.m;
-  }
+                   .per_a_element = 25 / 100.0,
+                   .per_b_element = static_cast<double>(weight_size(problem)) / 16,
+                   .per_b_run = problem.b.rows_are_contiguous() ? 100 * 1.0 : 0};
   if (plan.route == Route::dot) rules.column_multiple = kDotMultiple;
-  if (problem.b.rows_are_contiguous()) rules.per_b_run = 16;
+  if (has_few_rows(problem)) {
+    // The sums stay in L2, and all rows share one reading of the weights.
+    rules.max_columns = std::min<std::int64_t>(l2 / 2 / kFloat / problem.m, 8192);
+    rules.row_multiple = problem.m;
+  } else {
+    // A chunk of a block's weights fills half of L2.
+    rules.max_columns = std::min<std::int64_t>(l2 / 2 / kFloat / plan.chunk, 1024) * 100 / 100;
+    if (plan.route == Route::staged) rules.per_b_element += 0.2;
+  }
   rules.max_columns =
       std::max(round_down(rules.max_columns, rules.column_multiple), rules.column_multiple);
   return rules;
 }
 
-void choose_inner_loops(const Problem& problem, const Machine& machine, Plan& plan) {
-  const auto tile_rows = static_cast<std::int64_t>(plan.kernels.size());
-  const std::int64_t weight_size = formats::size_of(problem.b.type);
-  plan.group_columns = plan.block_columns;
-  if (plan.block_rows <= kFewRows && (plan.route == Route::dot || plan.route == Route::packed)) {
-    const std::int64_t multiple = plan.route == Route::dot ? kDotMultiple : kWidestTile;
-    const std::int64_t fitting = machine.caches.l1 / (plan.chunk * weight_size);
-    plan.group_columns = std::max(round_down(fitting, multiple), multiple);
+std::int64_t group_columns(const Problem& problem, const Machine& machine, const Plan& plan) {
+  if (!has_few_rows(problem) || plan.route == Route::streamed || plan.route == Route::swept) {
+    return plan.block_columns;
   }
-  // Rows of A that are not contiguous are staged many at a time, to use whole cache lines.
-  const bool one_band = plan.group_columns < plan.block_columns || plan.block_rows <= kFewRows;
-  plan.band_rows =
-      one_band ? plan.block_rows : tile_rows * (problem.a.rows_are_contiguous() ? 1 : 16);
-  plan.band_rows = std::min(plan.band_rows, plan.block_rows);
+  // The strips after the first should find a group in L1, or failing that in L2.
+  const bool staged = plan.route == Route::staged;
+  const std::int64_t bytes = staged ? machine.caches.l1 / 2 : machine.caches.l1;
+  const std::int64_t fitting = bytes / (plan.chunk * (staged ? kFloat : weight_size(problem)));
+  const std::int64_t multiple = plan.route == Route::dot ? kDotMultiple : kWidestTile;
+  return std::min(std::max(round_down(fitting, multiple), multiple), plan.block_columns);
+}
 
-  const bool usable_in_place = problem.a.type == Type::f32 && problem.a.rows_are_contiguous();
-  plan.stage_a = !usable_in_place || (problem.m > 4 && plan.block_columns > 4 * kPanel);
+bool should_prefetch(const Problem& problem, const Machine& machine, const Plan& plan) {
+  // Sweep kernels have their own way, and the hardware keeps up with a single strip. With many
+  // rows the weights take too little of the time to pay for the requests.
+  if (plan.route == Route::swept) return false;
+  const bool one_strip =
+      problem.m <= (plan.route == Route::packed ? kVeryFewRows : plan.tallest_strip);
+  if ((one_strip && plan.route != Route::staged) || plan.block_rows > 128) return false;
   // Weights that fit in L2 are probably there.
-  const double weights = static_cast<double>(problem.batch.count()) *
-                         static_cast<double>(problem.k) *
-                         static_cast<double>(problem.n * weight_size);
-  plan.prefetch = weights > static_cast<double>(machine.caches.l2);
+  return static_cast<double>(problem.batch.count()) * static_cast<double>(problem.k) *
+             static_cast<double>(problem.n * weight_size(problem)) >
+         static_cast<double>(machine.caches.l2);
+}
+
+void choose_inner_loops(const Problem& problem, const Machine& machine, Plan& plan) {
+  plan.group_columns = group_columns(problem, machine, plan);
+  // Rows of A that are not contiguous are staged many at a time, to use whole cache lines.
+  const std::int64_t strips = problem.a.rows_are_contiguous() ? 1 : 16;
+  plan.band_rows = has_few_rows(problem) ? plan.block_rows
+                                         : std::min(plan.tallest_strip * strips, plan.block_rows);
+  // In place, rows a power of two apart would evict each other between one tile and the next.
+  const bool usable_in_place = problem.a.type == Type::f32 && problem.a.rows_are_contiguous();
+  const bool worth_copying = problem.m > 4 && plan.block_columns > 4 * kPanel;
+  plan.stage_a = !usable_in_place || worth_copying;
+  plan.prefetch = should_prefetch(problem, machine, plan);
 }
 
 // An odd number of cache lines, so that rows fall into different sets of the cache.
@@ -147,20 +184,21 @@ std::int64_t padded_stride(std::int64_t floats) {
 }
 
 void lay_out_scratch(const Problem& problem, Plan& plan) {
-  constexpr std::int64_t kFloat = sizeof(float);
   plan.a_stride = padded_stride(plan.chunk);
   plan.sums_stride = padded_stride(plan.block_columns + (plan.route == Route::dot ? kPanel : 0));
   plan.keeps_all_sums = problem.k > plan.chunk;
-  const std::int64_t sums_rows =
-      plan.keeps_all_sums ? plan.block_rows : std::min<std::int64_t>(plan.block_rows, kMaxTileRows);
-  const std::int64_t sums_bytes = sums_rows * plan.sums_stride * kFloat;
+  const std::int64_t strip_bytes =
+      std::min(plan.block_rows, plan.tallest_strip) * plan.sums_stride * kFloat;
+  const std::int64_t sums_bytes =
+      plan.keeps_all_sums ? plan.block_rows * plan.sums_stride * kFloat : strip_bytes;
   std::int64_t staged_columns = 0;
-  if (plan.route == Route::staged) staged_columns = round_up(plan.block_columns, kPanel);
-  if (plan.route == Route::streamed) staged_columns = kPanel;
+  if (plan.route == Route::staged) staged_columns = round_up(plan.group_columns, kPanel);
+  if (plan.route == Route::streamed || plan.route == Route::swept) staged_columns = kPanel;
 
   WorkerScratch& scratch = plan.scratch;
   scratch.b = plan.stage_a ? plan.band_rows * plan.a_stride * kFloat : 0;
-  scratch.sums = scratch.b + staged_columns * plan.chunk * kFloat;
+  scratch.running_sums = scratch.b + staged_columns * plan.chunk * kFloat;
+  scratch.sums = scratch.running_sums + (plan.route == Route::swept ? strip_bytes : 0);
   scratch.total = scratch.sums + (plan.split_k ? 0 : sums_bytes);
   scratch.size = scratch.total + (plan.segments > 1 && !plan.split_k ? sums_bytes : 0);
   // Apart by whole pages, or one worker's prefetches would take lines from the next.
@@ -175,18 +213,18 @@ std::int64_t Plan::scratch_bytes() const {
 }
 
 bool better_transposed(const Problem& problem) {
-  if (problem.b_is_packed || problem.m == 1) return false;
+  if (problem.b_is_packed || problem.m < kPanel) return false;
   // The large operand should be the one that is read in place, and its side should fill the lanes.
-  if (problem.n < kPanel || problem.m < kPanel) return problem.n < problem.m && problem.m >= kPanel;
+  if (problem.n < kPanel) return true;
   return !problem.y.rows_are_contiguous() && problem.y.columns_are_contiguous() &&
-         problem.m > kFewRows;
+         !has_few_rows(problem);
 }
 
 Plan make_plan(const Problem& problem, const Machine& machine, int threads) {
   Plan plan;
   plan.route = choose_route(problem, machine);
   choose_kernels(problem, machine, plan);
-  cut_depth(problem.k, depth_rules(problem, machine, plan.route), plan);
+  cut_depth(problem.k, depth_rules(problem, plan.route), plan);
   partition(problem, block_rules(problem, machine, plan), threads, plan);
   choose_inner_loops(problem, machine, plan);
   lay_out_scratch(problem, plan);

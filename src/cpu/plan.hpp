@@ -18,24 +18,27 @@ namespace tilemul::cpu {
 
 enum class Route {
   staged,    // each chunk of a block's weights is widened to f32 panels in L2, for many rows
-  streamed,  // few rows, on weights stored [K, N], read in place
+  streamed,  // few rows, on weights stored [K, N], read in place by outer kernels
+  swept,     // the same by sweep kernels, where the weights' rows are long
   dot,       // few rows, on weights stored [N, K], read in place
   packed,    // packed weights, read in place
 };
 
 // One worker's scratch memory, as offsets in bytes.
 struct WorkerScratch {
-  std::int64_t a = 0;      // staged rows of A
-  std::int64_t b = 0;      // staged panels of B: all of them, or the ragged last one
-  std::int64_t sums = 0;   // of the current segment
-  std::int64_t total = 0;  // of the segments before
+  std::int64_t a = 0;             // staged rows of A
+  std::int64_t b = 0;             // staged panels of B: all of them, or the ragged last one
+  std::int64_t running_sums = 0;  // of a sweep kernel
+  std::int64_t sums = 0;          // of the current segment
+  std::int64_t total = 0;         // of the segments before
   std::int64_t size = 0;
 };
 
 struct Plan {
   Route route = Route::staged;
-  std::span<const Kernel> kernels;       // entry i has i + 1 rows
-  std::span<const Kernel> edge_kernels;  // for the ragged last panel of the streamed route
+  std::span<const Kernel> kernels;
+  std::span<const Kernel> staged_kernels;  // for staged panels, which are f32
+  std::int64_t tallest_strip = 0;
 
   std::int64_t chunk = 0;
   std::int64_t segment = 0;  // a multiple of the chunk
@@ -69,6 +72,11 @@ struct Plan {
   // The work queue, then the workers' scratch, then the partial results.
   std::int64_t scratch_bytes() const;
 };
+
+// The one of a family's kernels that takes a strip of this height.
+inline const Kernel& kernel_for(std::span<const Kernel> kernels, std::int64_t rows) {
+  return rows < std::ssize(kernels) ? kernels[rows - 1] : kernels.back();
+}
 
 // Whether y' = b' @ a' suits the kernels better than the problem as it stands.
 bool better_transposed(const core::Problem& problem);

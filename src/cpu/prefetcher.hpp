@@ -14,7 +14,7 @@ namespace tilemul::cpu {
 struct Prefetcher {
   [[gnu::always_inline]] static void fetch(std::uintptr_t address) {
     // NOLINTNEXTLINE(performance-no-int-to-ptr)
-    __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 2);
+    __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 3);
   }
 
   // Called between tiles, with the address that the tile reached.

@@ -17,8 +17,10 @@ struct Avx2 {
   // 6 x 16: 12 accumulators, 2 weight vectors and 1 broadcast leave one register to widen bf16.
   // Lower tiles are wider, to keep the 8 accumulators that two units of latency 4 need.
   static constexpr int kOuterPanels[] = {4, 2, 2, 1, 1, 1};
-  // 4 x 3 fills the registers too, and widens the fewest weights for each multiply.
+  // 3 x 4 and 4 x 3 fill the registers, so bf16's shuffle finds its mask in memory.
   static constexpr int kDotColumns[] = {8, 4, 4, 3};
+  // 12 weight vectors, 2 sums and 1 broadcast.
+  static constexpr int kSweepDepth = 6;
 
   TILEMUL_INLINE static Vec broadcast(float x) { return _mm256_set1_ps(x); }
   TILEMUL_INLINE static Vec fma(Vec a, Vec b, Vec c) { return _mm256_fmadd_ps(a, b, c); }
@@ -110,6 +112,9 @@ struct Avx2 {
   }
 
  private:
+  alignas(32) static constexpr std::uint32_t kToHighHalves[kLanes] = {
+      0x0100FFFF, 0x0302FFFF, 0x0504FFFF, 0x0706FFFF,
+      0x0908FFFF, 0x0B0AFFFF, 0x0D0CFFFF, 0x0F0EFFFF};
   TILEMUL_INLINE static __m128i load_half(const std::byte* from) {
     return _mm_loadu_si128(reinterpret_cast<const __m128i*>(from));
   }
@@ -126,12 +131,13 @@ struct Avx2 {
       return _mm256_cvtph_ps(v);
     } else {
       // The broadcast folds into the load, which leaves one shuffle where zero-extending and
-      // shifting would take two operations.
-      const __m256i to_high_halves =
-          _mm256_setr_epi32(0x0100FFFF, 0x0302FFFF, 0x0504FFFF, 0x0706FFFF, 0x0908FFFF, 0x0B0AFFFF,
-                            0x0D0CFFFF, 0x0F0EFFFF);
-      return _mm256_castsi256_ps(
-          _mm256_shuffle_epi8(_mm256_broadcastsi128_si256(v), to_high_halves));
+      // shifting would take two operations. The compiler would spill an accumulator to hold the
+      // mask.
+      Vec wide;
+      asm("vpshufb %2, %1, %0"
+          : "=x"(wide)
+          : "x"(_mm256_broadcastsi128_si256(v)), "m"(kToHighHalves));
+      return wide;
     }
   }
 

@@ -17,6 +17,7 @@ struct Portable {
   // 8 accumulators leave SSE2, whose operations overwrite an operand, enough for temporaries.
   static constexpr int kOuterPanels[] = {2, 1};
   static constexpr int kDotColumns[] = {4, 4};
+  static constexpr int kSweepDepth = 2;
 
   TILEMUL_INLINE static Vec broadcast(float x) { return Vec{x, x, x, x}; }
   TILEMUL_INLINE static Vec fma(Vec a, Vec b, Vec c) { return a * b + c; }

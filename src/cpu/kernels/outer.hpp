@@ -60,12 +60,6 @@ class OuterTile {
   static constexpr int kVectors = TilePanels * kPerPanel;
   using Accumulators = Vec[Rows][kVectors];
 
-  TILEMUL_INLINE static Vec broadcast_from(const std::byte* a) {
-    float value = 0;
-    std::memcpy(&value, a, sizeof value);
-    return Isa::broadcast(value);
-  }
-
   TILEMUL_INLINE static Vec load_weights(const std::byte* b, std::int64_t panel_stride, int v) {
     return Isa::template load<W>(b + v / kPerPanel * panel_stride +
                                  v % kPerPanel * kLanes * kSize<W>);
@@ -78,14 +72,14 @@ class OuterTile {
       Vec w[kVectors];
       TILEMUL_UNROLL for (int v = 0; v < kVectors; ++v) w[v] = load_weights(b, panel_stride, v);
       TILEMUL_UNROLL for (int r = 0; r < Rows; ++r) {
-        const Vec x = broadcast_from(a + r * a_stride);
+        const Vec x = broadcast_from<Isa>(a + r * a_stride);
         TILEMUL_UNROLL for (int v = 0; v < kVectors; ++v) {
           sums[r][v] = Isa::fma(x, w[v], sums[r][v]);
         }
       }
     } else {
       Vec x[Rows];
-      TILEMUL_UNROLL for (int r = 0; r < Rows; ++r) x[r] = broadcast_from(a + r * a_stride);
+      TILEMUL_UNROLL for (int r = 0; r < Rows; ++r) x[r] = broadcast_from<Isa>(a + r * a_stride);
       TILEMUL_UNROLL for (int v = 0; v < kVectors; ++v) {
         Vec w = load_weights(b, panel_stride, v);
         if constexpr (Rows > 1) Isa::keep_in_register(w);

@@ -37,7 +37,7 @@ class PanelCopy {
   // power of two apart fall into one set of the cache.
   static void along_rows(const Matrix from, std::int64_t rows, std::int64_t columns,
                          const Panels to) {
-    constexpr std::int64_t kBand = 8;
+    constexpr std::int64_t kBand = 4;
     const std::int64_t whole = columns / kPanel * kPanel;
     for (std::int64_t band = 0; band < rows; band += kBand) {
       const std::int64_t end = band + kBand < rows ? band + kBand : rows;

@@ -5,7 +5,7 @@
 // it. It provides:
 //
 //   Vec, Bits, kLanes          GNU vectors of float and uint32, so operators just work
-//   kOuterPanels, kDotColumns  its tile sizes: see table.hpp
+//   kOuterPanels, kDotColumns, kSweepDepth       its tile sizes: see table.hpp
 //   broadcast(x), fma(a, b, c)
 //   load<T>(p), store<T>(p, v)                   any alignment; stores round to nearest even,
 //                                                and meet no NaN with a payload in its low half
@@ -52,6 +52,13 @@ TILEMUL_INLINE typename Isa::Vec load_floats(const float* from) {
 template <class Isa>
 TILEMUL_INLINE void store_floats(float* to, typename Isa::Vec value) {
   Isa::template store<Type::f32>(reinterpret_cast<std::byte*>(to), value);
+}
+
+template <class Isa>
+TILEMUL_INLINE typename Isa::Vec broadcast_from(const std::byte* from) {
+  float value = 0;
+  std::memcpy(&value, from, sizeof value);
+  return Isa::broadcast(value);
 }
 
 // The first `count` elements, for any count. The other lanes are 0.

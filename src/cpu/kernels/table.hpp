@@ -10,6 +10,7 @@
 #include "cpu/kernels/outer.hpp"
 #include "cpu/kernels/panels.hpp"
 #include "cpu/kernels/probes.hpp"
+#include "cpu/kernels/sweep.hpp"
 
 namespace tilemul::cpu::kernels {
 
@@ -18,8 +19,8 @@ template <class Isa, Type... Types>
 constexpr auto list_kernels() {
   constexpr std::size_t kOuter = std::size(Isa::kOuterPanels);
   constexpr std::size_t kDot = std::size(Isa::kDotColumns);
-  static_assert(kOuter <= kMaxTileRows && kDot <= kMaxTileRows);
-  std::array<Kernel, (kOuter + kDot) * sizeof...(Types)> table{};
+
+  std::array<Kernel, (kOuter + kDot + 1) * sizeof...(Types)> table{};
   std::size_t count = 0;
   const auto add_outer = [&]<Type W, std::size_t... I>(std::index_sequence<I...>) {
     ((table[count++] = outer_kernel<Isa, W, I + 1, Isa::kOuterPanels[I]>()), ...);
@@ -29,6 +30,7 @@ constexpr auto list_kernels() {
   };
   (add_outer.template operator()<Types>(std::make_index_sequence<kOuter>{}), ...);
   (add_dot.template operator()<Types>(std::make_index_sequence<kDot>{}), ...);
+  ((table[count++] = sweep_kernel<Isa, Types, Isa::kSweepDepth>()), ...);
   return table;
 }
 
