@@ -109,15 +109,18 @@ bool is_exactly(const Array& bias, const Array& y) {
   return true;
 }
 
-void check_addresses(const Operands& operands, const Array& y, const Array* bias) {
-  for (const Array* array : {&operands.a, &operands.b, &y}) array->require_data();
+void check_addresses(const Operands& operands, const Array& y, const Array* bias,
+                     const tilemul_matmul_options& options) {
+  for (const Array* array : {&operands.a, &operands.b, &y, bias}) {
+    if (array == nullptr) continue;
+    array->require_data();
+    require_outside_workspace(*array, options.workspace, options.workspace_size);
+  }
   y.require_writable();
   require_no_self_overlap(y);
   require_disjoint(y, operands.a);
   require_disjoint(y, operands.b);
-  if (bias == nullptr) return;
-  bias->require_data();
-  if (!is_exactly(*bias, y)) require_disjoint(y, *bias);
+  if (bias != nullptr && !is_exactly(*bias, y)) require_disjoint(y, *bias);
 }
 
 // The matrix of an array that has Y's axes, which lack the one that a vector operand adds.
@@ -175,7 +178,7 @@ Problem make_problem(tilemul_device device, const tilemul_view* a, const tilemul
   }
 
   const auto check_and_reduce = [&](const Array* bias) {
-    if (addresses == Addresses::checked) check_addresses(operands, result, bias);
+    if (addresses == Addresses::checked) check_addresses(operands, result, bias, options);
     Problem problem;
     if (result.empty) return problem;
     // An empty sum is zero whatever alpha is, infinity included.

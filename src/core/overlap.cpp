@@ -82,4 +82,15 @@ void require_disjoint(const Array& output, const Array& input) {
          describe_strides(input), ", and they start ", std::abs(distance), " bytes apart");
 }
 
+void require_outside_workspace(const Array& operand, const void* workspace, std::size_t bytes) {
+  if (workspace == nullptr || bytes == 0 || operand.empty) return;
+  const auto first = static_cast<std::uintptr_t>(first_byte(operand));
+  const auto start = reinterpret_cast<std::uintptr_t>(workspace);
+  const std::uintptr_t distance = first >= start ? first - start : start - first;
+  if (distance >= (first >= start ? bytes : static_cast<std::size_t>(operand.span))) return;
+  refuse("workspace may overlap ", operand.name, ": it has ", static_cast<std::int64_t>(bytes),
+         " bytes, ", describe_strides(operand), ", and they start ",
+         static_cast<std::int64_t>(distance), " bytes apart");
+}
+
 }  // namespace tilemul::core

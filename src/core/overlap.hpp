@@ -12,4 +12,7 @@ void require_no_self_overlap(const Array& output);
 // Refuses an output that may share a byte with an input.
 void require_disjoint(const Array& output, const Array& input);
 
+// Refuses a workspace that reaches in among an operand's bytes.
+void require_outside_workspace(const Array& operand, const void* workspace, std::size_t bytes);
+
 }  // namespace tilemul::core

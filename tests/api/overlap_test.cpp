@@ -99,7 +99,14 @@ TEST_F(Overlap, AWorkspaceOnAnOperandIsRefused) {
   const View y = at(0, {100, 100});
   const auto workspace = std::as_writable_bytes(std::span(buffer_));
   ASSERT_LE(workspace_size(context_, x, x, y), workspace.size());
-  EXPECT_TRUE(refuses(x, x, y, {.workspace = workspace}, {"workspace", "overlap"}));
+  EXPECT_TRUE(refuses(x, x, y, {.workspace = workspace}, {"workspace", "overlap", "y"}));
+
+  const View input = at(200'000, {100, 100});
+  const auto after_y = workspace.subspan(sizeof(float) * 100 * 100);
+  EXPECT_TRUE(refuses(input, x, y, {.workspace = after_y}, {"workspace", "overlap", "a"}));
+  EXPECT_TRUE(refuses(x, x, y, {.bias = input, .workspace = after_y}, {"workspace", "bias"}));
+  matmul(context_, x, x, y, {.workspace = after_y});
+  EXPECT_EQ(values_at(0, {100 * 100}, {1}).values, std::vector(100 * 100, 100.0));
 }
 
 TEST_F(Overlap, NeighboursAndColumnSlicesWork) {
