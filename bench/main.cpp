@@ -90,14 +90,14 @@ int run(int argc, char** argv) {
 }  // namespace tilemul::bench
 
 int main(int argc, char** argv) {
-  using namespace tilemul::bench;
+  namespace bench = tilemul::bench;
   try {
-    const int status = run(argc, argv);
+    const int status = bench::run(argc, argv);
     if (std::fflush(stdout) == 0 && std::ferror(stdout) == 0) return status;
     std::fputs("tilemul: cannot write the output\n", stderr);
-    return kExitFailed;
+    return bench::kExitFailed;
   } catch (const std::exception& error) {
-    std::fprintf(stderr, "tilemul: %s\n", printable(error.what()).c_str());
-    return kExitBadInput;
+    std::fprintf(stderr, "tilemul: %s\n", bench::printable(error.what()).c_str());
+    return bench::kExitBadInput;
   }
 }

@@ -36,7 +36,7 @@ const char* symbol_of(Metric::Unit unit) {
 }
 
 std::string format_estimate(const Estimate& estimate, int decimals) {
-  const std::string value = fmt::format("{:.{}f}", estimate.value, decimals);
+  std::string value = fmt::format("{:.{}f}", estimate.value, decimals);
   if (!estimate.interval) return value;
   return fmt::format("{0} [{1:.{3}f}, {2:.{3}f}]", value, estimate.interval->low,
                      estimate.interval->high, decimals);

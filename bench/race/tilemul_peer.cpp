@@ -1,5 +1,7 @@
 #include "bench/race/tilemul_peer.hpp"
 
+#include <sys/prctl.h>
+
 #include <chrono>
 #include <iostream>
 
@@ -104,6 +106,7 @@ std::string TilemulPeer::run(const Json& request) const {
 }
 
 void serve(const std::function<std::string(const std::string&)>& answer) {
+  prctl(PR_SET_NAME, "tilemul-peer");  // else `top` shows "exe", after the path it was started by
   for (std::string line; std::getline(std::cin, line);) {
     std::cout << answer(line) << '\n' << std::flush;
   }
