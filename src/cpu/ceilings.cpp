@@ -71,7 +71,7 @@ double measure_read_bandwidth(const InstructionSet& isa, const Team& team, int t
                               Buffers buffers, double seconds) {
   // Caches serve one stream a thread best, and memory several.
   return std::max(read_rate(isa, team, threads, buffers, 1, seconds / 2),
-                  read_rate(isa, team, threads, buffers, 4, seconds / 2));
+                  read_rate(isa, team, threads, buffers, 8, seconds / 2));
 }
 
 }  // namespace tilemul::cpu

@@ -21,7 +21,7 @@ using formats::Type;
 // Packed and staged weights are panels of this many columns, stored [k][column] and padded with
 // zeros. One step of an f32 panel is a cache line.
 inline constexpr std::int64_t kPanel = 16;
-inline constexpr int kMaxSweepRows = 64;
+inline constexpr int kMaxSweepRows = 48;
 
 enum class Family {
   // Broadcasts an element of A against a row of weights. Reads panels, or [K, N] in place.

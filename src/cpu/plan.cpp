@@ -18,7 +18,8 @@ using core::round_down;
 using core::round_up;
 
 constexpr std::int64_t kFloat = sizeof(float);
-// Up to here, reading the weights in place beats staging them.
+// Up to here, reading the weights in place beats staging them. Packed weights hold out twice as
+// long.
 constexpr std::int64_t kFewRows = 48;
 // Up to here, tiles are wider than a panel, and memory alone sets the pace.
 constexpr std::int64_t kVeryFewRows = 3;
@@ -27,7 +28,7 @@ constexpr std::int64_t kDotMultiple = 24;
 constexpr std::int64_t kWidestTile = 64;
 
 bool has_few_rows(const Problem& problem) {
-  return problem.m <= kFewRows;
+  return problem.m <= problem.b_is_packed ? 2 * kFewRows : kFewRows;
 }
 
 std::int64_t weight_size(const Problem& problem) {
@@ -77,11 +78,12 @@ struct DepthRules {
 
 DepthRules depth_rules(const Problem& problem, Route route) {
   // A strip of A takes 6 KB of L1, and loading and storing the sums costs about 1%.
-  const std::int64_t kPanelChunk = 256;
+  constexpr std::int64_t kPanelChunk = 256;
   if (problem.b_is_packed) return {kPanelChunk, 2048};
   switch (route) {
     case Route::dot:
       // Memory likes long runs, but a group that several strips read must stay in L2.
+      if (problem.m == 1) return {16384, 4096};
       return {problem.m <= 4 || problem.b.type != Type::f32 ? 4096 : 1024, 4096};
     case Route::swept:
       // Each segment leaves a whole block of sums to be added.
@@ -122,9 +124,9 @@ BlockRules block_rules(const Problem& problem, const Machine& machine, const Pla
                    .row_multiple = plan.tallest_strip,
                    .column_multiple = problem.m <= kVeryFewRows ? kWidestTile : kPanel,
                    .per_multiply = 0.5 / machine.isa->lanes,
-                   .per_a_element = 25 / 100.0,
+                   .per_a_element = 0.4,
                    .per_b_element = static_cast<double>(weight_size(problem)) / 16,
-                   .per_b_run = problem.b.rows_are_contiguous() ? 100 * 1.0 : 0};
+                   .per_b_run = problem.b.rows_are_contiguous() ? 100.0 : 0.0};
   if (plan.route == Route::dot) rules.column_multiple = kDotMultiple;
   if (has_few_rows(problem)) {
     // The sums stay in L2, and all rows share one reading of the weights.
@@ -132,7 +134,7 @@ BlockRules block_rules(const Problem& problem, const Machine& machine, const Pla
     rules.row_multiple = problem.m;
   } else {
     // A chunk of a block's weights fills half of L2.
-    rules.max_columns = std::min<std::int64_t>(l2 / 2 / kFloat / plan.chunk, 1024) * 100 / 100;
+    rules.max_columns = std::min<std::int64_t>(l2 / 2 / kFloat / plan.chunk, 1024);
     if (plan.route == Route::staged) rules.per_b_element += 0.2;
   }
   rules.max_columns =
@@ -156,8 +158,7 @@ bool should_prefetch(const Problem& problem, const Machine& machine, const Plan&
   // Sweep kernels have their own way, and the hardware keeps up with a single strip. With many
   // rows the weights take too little of the time to pay for the requests.
   if (plan.route == Route::swept) return false;
-  const bool one_strip =
-      problem.m <= (plan.route == Route::packed ? kVeryFewRows : plan.tallest_strip);
+  const bool one_strip = problem.m <= (plan.route == Route::packed ? 1 : plan.tallest_strip);
   if ((one_strip && plan.route != Route::staged) || plan.block_rows > 128) return false;
   // Weights that fit in L2 are probably there.
   return static_cast<double>(problem.batch.count()) * static_cast<double>(problem.k) *
@@ -173,7 +174,8 @@ void choose_inner_loops(const Problem& problem, const Machine& machine, Plan& pl
                                          : std::min(plan.tallest_strip * strips, plan.block_rows);
   // In place, rows a power of two apart would evict each other between one tile and the next.
   const bool usable_in_place = problem.a.type == Type::f32 && problem.a.rows_are_contiguous();
-  const bool worth_copying = problem.m > 4 && plan.block_columns > 4 * kPanel;
+  const bool worth_copying =
+      problem.a.row_stride % 2048 == 0 && problem.m > 4 && plan.block_columns > 4 * kPanel;
   plan.stage_a = !usable_in_place || worth_copying;
   plan.prefetch = should_prefetch(problem, machine, plan);
 }
@@ -216,6 +218,9 @@ bool better_transposed(const Problem& problem) {
   if (problem.b_is_packed || problem.m < kPanel) return false;
   // The large operand should be the one that is read in place, and its side should fill the lanes.
   if (problem.n < kPanel) return true;
+  // Narrow weights leave little work to repay staging a tall A, if K is deep enough to repay
+  // writing Y across its rows.
+  if (problem.n <= 2 * kPanel && problem.m > 8 * problem.n && problem.k >= 512) return true;
   return !problem.y.rows_are_contiguous() && problem.y.columns_are_contiguous() &&
          !has_few_rows(problem);
 }
