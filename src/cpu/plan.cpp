@@ -28,7 +28,7 @@ constexpr std::int64_t kDotMultiple = 24;
 constexpr std::int64_t kWidestTile = 64;
 
 bool has_few_rows(const Problem& problem) {
-  return problem.m <= problem.b_is_packed ? 2 * kFewRows : kFewRows;
+  return problem.m <= (problem.b_is_packed ? 2 * kFewRows : kFewRows);
 }
 
 std::int64_t weight_size(const Problem& problem) {
@@ -48,7 +48,7 @@ Route choose_route(const Problem& problem, const Machine& machine) {
   if (!has_few_rows(problem)) return Route::staged;
   if (b.rows_are_contiguous() && (problem.n > 1 || !b.columns_are_contiguous())) {
     // Short rows let an outer kernel go deep without leaving L1.
-    const bool long_rows = std::abs(b.row_stride) >= problem.m == 1 ? 2048 : 1024;
+    const bool long_rows = std::abs(b.row_stride) >= (problem.m == 1 ? 2048 : 1024);
     return long_rows && problem.n >= kWidestTile && problem.k >= 32 ? Route::swept
                                                                     : Route::streamed;
   }
