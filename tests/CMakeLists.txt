@@ -1,6 +1,7 @@
 # harness/         the f64 reference, guarded operands, and the targets that tests run on
 # conformance/     what every backend must compute; each test runs on every target
-# api/ cpu/ formats/  mirror src/
+# api/ core/ cpu/ formats/  mirror src/
+# microbench/      times each kernel alone; not a test
 # shared_library/  the library as shipped: its symbols, its allocations, and older CPUs
 # install/         the installed tree, through the examples
 #
@@ -37,7 +38,8 @@ function(tilemul_add_test_program name library)
 endfunction()
 
 file(GLOB test_sources CONFIGURE_DEPENDS
-     api/*_test.cpp conformance/*_test.cpp cpu/*_test.cpp formats/*_test.cpp harness/*_test.cpp)
+     api/*_test.cpp conformance/*_test.cpp core/*_test.cpp cpu/*_test.cpp
+     formats/*_test.cpp harness/*_test.cpp)
 tilemul_add_test_program(tilemul_tests tilemul_internal harness/targets.cpp ${test_sources})
 target_link_libraries(tilemul_tests PRIVATE nlohmann_json::nlohmann_json)
 target_precompile_headers(tilemul_tests PRIVATE <gmock/gmock.h> <gtest/gtest.h> <tilemul/tilemul.hpp>)
@@ -54,9 +56,7 @@ if(CMAKE_CXX_FLAGS MATCHES "-fsanitize")
 endif()
 
 add_subdirectory(shared_library)
-if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/microbench/CMakeLists.txt)
-  add_subdirectory(microbench)
-endif()
+add_subdirectory(microbench)
 
 # Built here for the compiler's warnings and for clang-tidy. The next test runs them.
 add_subdirectory(${PROJECT_SOURCE_DIR}/examples examples)

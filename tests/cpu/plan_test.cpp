@@ -1,0 +1,151 @@
+// Plans for described machines, which need not be this one.
+#include "cpu/plan.hpp"
+
+#include <gtest/gtest.h>
+
+#include <cmath>
+#include <random>
+#include <tuple>
+#include <vector>
+
+#include "cpu/instruction_sets.hpp"
+
+namespace tilemul::test {
+namespace {
+
+using core::Problem;
+using core::Type;
+using cpu::Plan;
+using cpu::Route;
+
+enum class Layout { kn, nk, packed };
+
+Problem product(std::int64_t m, std::int64_t n, std::int64_t k, Type type, Layout layout,
+                std::int64_t batch = 1) {
+  const std::int64_t size = formats::size_of(type);
+  Problem problem;
+  problem.m = m;
+  problem.n = n;
+  problem.k = k;
+  problem.a = {nullptr, type, k * size, size};
+  problem.y = {nullptr, type, n * size, size};
+  problem.b = {nullptr, type, 0, 0};
+  if (layout == Layout::kn) problem.b = {nullptr, type, n * size, size};
+  if (layout == Layout::nk) problem.b = {nullptr, type, size, k * size};
+  problem.b_is_packed = layout == Layout::packed;
+  problem.batch.append({batch, {m * k * size, n * k * size, m * n * size, 0}});
+  return problem;
+}
+
+// Planning runs no kernel, so any instruction set of the build can be described.
+std::vector<cpu::Machine> machines() {
+  std::vector<const cpu::InstructionSet*> sets = {&cpu::kPortable};
+#ifdef __x86_64__
+  sets.push_back(&cpu::kAvx2);
+#endif
+  std::vector<cpu::Machine> list;
+  for (const cpu::InstructionSet* isa : sets) {
+    list.emplace_back(*isa, cpu::Caches{16 << 10, 128 << 10, 0});
+    list.emplace_back(*isa, cpu::Caches{32 << 10, 512 << 10, 32 << 20});
+    list.emplace_back(*isa, cpu::Caches{48 << 10, 2 << 20, 100 << 20});
+    list.emplace_back(*isa, cpu::Caches{128 << 10, 16 << 20, 0});
+  }
+  return list;
+}
+
+template <class Check>
+void for_random_problems(const Check& check) {
+  std::mt19937_64 random(7);
+  const auto size_up_to = [&](double bits) {
+    return std::llround(std::exp2(std::uniform_real_distribution<double>(0, bits)(random)));
+  };
+  for (const cpu::Machine& machine : machines()) {
+    for (int trial = 0; trial < 400 && !::testing::Test::HasFailure(); ++trial) {
+      const std::int64_t m = size_up_to(14);
+      const std::int64_t n = size_up_to(17);
+      const std::int64_t k = size_up_to(22) - 1;
+      const auto type = static_cast<Type>(random() % 3);
+      const auto layout = static_cast<Layout>(random() % 3);
+      const Problem problem = product(m, n, k, type, layout, trial % 3 == 0 ? size_up_to(10) : 1);
+      SCOPED_TRACE(cpu::explain(problem, machine, make_plan(problem, machine, 1)));
+      check(problem, machine);
+    }
+  }
+}
+
+// All that fixes a result's bits.
+auto arithmetic(const Plan& plan) {
+  return std::tuple(plan.kernels[0].family, plan.chunk, plan.segment);
+}
+
+TEST(Plan, ArithmeticDoesNotDependOnThreads) {
+  for_random_problems([](const Problem& problem, const cpu::Machine& machine) {
+    for (const int threads : {2, 3, 64, 1024}) {
+      EXPECT_EQ(arithmetic(make_plan(problem, machine, threads)),
+                arithmetic(make_plan(problem, machine, 1)));
+    }
+  });
+}
+
+TEST(Plan, PackedArithmeticDependsOnDepthAlone) {
+  for_random_problems([](const Problem& problem, const cpu::Machine& machine) {
+    const Problem many =
+        product(problem.m, problem.n, problem.k, problem.b.type, Layout::packed, 3);
+    const Problem one = product(1, 16, problem.k, problem.b.type, Layout::packed);
+    EXPECT_EQ(arithmetic(make_plan(many, machine, 8)), arithmetic(make_plan(one, machine, 1)));
+  });
+}
+
+TEST(Plan, ScratchIsAtMost16MbAThread) {
+  for_random_problems([](const Problem& problem, const cpu::Machine& machine) {
+    for (const int threads : {1, 2, 64}) {
+      const Plan plan = make_plan(problem, machine, threads);
+      EXPECT_LE(plan.workers, threads);
+      EXPECT_LE(plan.scratch_bytes(), 16'000'000L * plan.workers) << threads << " threads";
+    }
+  });
+}
+
+TEST(Plan, EachRegimeHasItsRoute) {
+  for (const cpu::Machine& machine : machines()) {
+    const auto route = [&](std::int64_t m, std::int64_t n, std::int64_t k, Layout layout) {
+      return make_plan(product(m, n, k, Type::f16, layout), machine, 2).route;
+    };
+    EXPECT_EQ(route(500, 3000, 3000, Layout::kn), Route::staged);
+    EXPECT_EQ(route(500, 3000, 3000, Layout::packed), Route::staged);
+    EXPECT_EQ(route(32, 3000, 32, Layout::nk), Route::staged);
+    for (const int m : {1, 7, 32}) {
+      EXPECT_EQ(route(m, 3000, 3000, Layout::kn), Route::swept);
+      EXPECT_EQ(route(m, 100, 3000, Layout::kn), Route::streamed);
+      EXPECT_EQ(route(m, 3000, 3000, Layout::nk), Route::dot);
+      EXPECT_EQ(route(m, 3000, 3000, Layout::packed), Route::packed);
+    }
+  }
+}
+
+TEST(Plan, TinyProductsStayOnOneThread) {
+  for (const cpu::Machine& machine : machines()) {
+    EXPECT_EQ(make_plan(product(16, 16, 16, Type::f32, Layout::kn), machine, 64).workers, 1);
+  }
+}
+
+TEST(Plan, LargeProductsOfEveryRegimeOccupy64Cores) {
+  for (const cpu::Machine& machine : machines()) {
+    for (const Problem& problem : {product(512, 4096, 4096, Type::bf16, Layout::nk),
+                                   product(8, 4096, 8192, Type::f32, Layout::kn),
+                                   product(1, 14336, 4096, Type::f16, Layout::packed),
+                                   product(1, 2048, 1 << 20, Type::f32, Layout::nk),
+                                   product(32, 32, 1 << 20, Type::f32, Layout::kn),
+                                   product(8192, 8192, 16, Type::f32, Layout::kn),
+                                   product(8, 8, 8, Type::f32, Layout::kn, 100'000)}) {
+      const Plan plan = make_plan(problem, machine, 64);
+      // The share of the cores' time that is not spent waiting for the last round of items.
+      const double busy =
+          static_cast<double>(plan.items) / static_cast<double>((plan.items + 63) / 64 * 64);
+      EXPECT_GE(busy, 0.85) << cpu::explain(problem, machine, plan);
+    }
+  }
+}
+
+}  // namespace
+}  // namespace tilemul::test
