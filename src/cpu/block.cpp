@@ -125,7 +125,7 @@ void BlockWorker::run_chunk(const Chunk& chunk) {
 }
 
 void BlockWorker::run_group(const Chunk& chunk, Range band, Range group) {
-  const Range in_place{group.begin, first_staged_column(group)};
+  const Range in_place{group.begin, first_staged_column(chunk, group)};
   const Range staged{in_place.end, group.end};
   const Weights source = source_weights(chunk.k, group.begin);
   const Weights panels{staged_b_, kPanel * kFloat, kPanel * kFloat * chunk.depth};
@@ -177,14 +177,28 @@ void BlockWorker::stage_a(const Chunk& chunk, Range band) {
   isa_.widen(a, band.size(), chunk.depth, {staged_a_, strip_.a_stride, kPanel * kFloat});
 }
 
-std::int64_t BlockWorker::first_staged_column(Range group) const {
+std::int64_t BlockWorker::first_staged_column(const Chunk& chunk, Range group) const {
   if (plan_.route == Route::staged) return group.begin;
   if (plan_.route == Route::dot || plan_.route == Route::packed) return group.end;
-  return core::round_down(group.end, kPanel);
+  const std::int64_t whole = core::round_down(group.end, kPanel);
+  return whole == group.end || may_read_ragged_panel(chunk, whole) ? group.end : whole;
+}
+
+// In dense weights the rest of a ragged panel is the start of the next row. That belongs to the
+// operand too, and only reaches lanes that are never stored.
+bool BlockWorker::may_read_ragged_panel(const Chunk& chunk, std::int64_t column) const {
+  const std::int64_t size = formats::size_of(problem_.b.type);
+  if (problem_.b.row_stride != problem_.n * size) return false;
+  std::int64_t elements = problem_.k * problem_.n;  // from the start of this matrix
+  const core::Batch& batch = problem_.batch;
+  if (batch.rank() == 1 && batch.axis(0).strides.b == elements * size) {
+    elements = elements * batch.count() - block_.offsets.b / size;
+  }
+  return (chunk.k + chunk.depth - 1) * problem_.n + block_.column + column + kPanel <= elements;
 }
 
 void BlockWorker::stage_b(const Chunk& chunk, Range group) {
-  const std::int64_t first = first_staged_column(group);
+  const std::int64_t first = first_staged_column(chunk, group);
   const std::int64_t columns = group.end - first;
   if (columns == 0 || chunk.depth == 0) return;
 

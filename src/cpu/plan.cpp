@@ -48,7 +48,7 @@ Route choose_route(const Problem& problem, const Machine& machine) {
   if (!has_few_rows(problem)) return Route::staged;
   if (b.rows_are_contiguous() && (problem.n > 1 || !b.columns_are_contiguous())) {
     // Short rows let an outer kernel go deep without leaving L1.
-    const bool long_rows = std::abs(b.row_stride) >= (problem.m == 1 ? 2048 : 1024);
+    const bool long_rows = std::abs(b.row_stride) >= 1024;
     return long_rows && problem.n >= kWidestTile && problem.k >= 32 ? Route::swept
                                                                     : Route::streamed;
   }
@@ -92,7 +92,7 @@ DepthRules depth_rules(const Problem& problem, Route route) {
       // Each row of a chunk is a stream of its own, and prefetchers follow about 8, unless the rows
       // are so short that they make one.
       const std::int64_t row_bytes = std::max(std::abs(problem.b.row_stride), core::kCacheLine);
-      return {std::clamp<std::int64_t>(round_down(16384 / row_bytes, 8), 8, kPanelChunk), 256};
+      return {std::clamp<std::int64_t>(round_down(32768 / row_bytes, 8), 8, kPanelChunk), 256};
     }
     default: {
       // Only a small result needs K to feed many threads.
@@ -130,7 +130,7 @@ BlockRules block_rules(const Problem& problem, const Machine& machine, const Pla
   if (plan.route == Route::dot) rules.column_multiple = kDotMultiple;
   if (has_few_rows(problem)) {
     // The sums stay in L2, and all rows share one reading of the weights.
-    rules.max_columns = std::min<std::int64_t>(l2 / 2 / kFloat / problem.m, 8192);
+    rules.max_columns = std::min<std::int64_t>(l2 / 4 / kFloat / problem.m, 8192);
     rules.row_multiple = problem.m;
   } else {
     // A chunk of a block's weights fills half of L2.
@@ -155,11 +155,13 @@ std::int64_t group_columns(const Problem& problem, const Machine& machine, const
 }
 
 bool should_prefetch(const Problem& problem, const Machine& machine, const Plan& plan) {
-  // Sweep kernels have their own way, and the hardware keeps up with a single strip. With many
-  // rows the weights take too little of the time to pay for the requests.
-  if (plan.route == Route::swept) return false;
-  const bool one_strip = problem.m <= (plan.route == Route::packed ? 1 : plan.tallest_strip);
-  if ((one_strip && plan.route != Route::staged) || plan.block_rows > 128) return false;
+  // Sweep kernels have their own way. With many rows the weights take too little of the time to pay
+  // for the requests.
+  if (plan.route == Route::swept || plan.block_rows > 128) return false;
+  // The hardware does better alone on long streams that are read once.
+  const bool long_streams = plan.chunk * weight_size(problem) >= 2048;
+  if (plan.route == Route::dot && problem.m <= plan.tallest_strip && long_streams) return false;
+  if (plan.route == Route::packed && problem.m == 1) return false;
   // Weights that fit in L2 are probably there.
   return static_cast<double>(problem.batch.count()) * static_cast<double>(problem.k) *
              static_cast<double>(problem.n * weight_size(problem)) >

@@ -60,6 +60,21 @@ TEST_P(Kernel, IsForcedAndExactOnTilesAndEdges) {
   }
 }
 
+// A ragged panel of dense weights may be read on into the next row or matrix, but never past the
+// last, and what it finds there must stay out of the result.
+TEST_P(Kernel, IgnoresWhatFollowsARaggedRow) {
+  Random random(1);
+  for (const int n : {1, 3, 15, 17, 31}) {
+    for (const int k : {1, 2, 5, 16, 300}) {
+      Product product = product_of(random, rows_, n, k);
+      product.a = random.integers({3, rows_, k});
+      product.b = random.integers({3, product.b.shape[0], product.b.shape[1]}, product.b.type);
+      product.b.values[product.b.values.size() / 3] = kNan;
+      expect_correct_between_guards(product);
+    }
+  }
+}
+
 TEST_P(Kernel, IsAccurateWithEveryEpilogue) {
   Random random(1);
   const int m = 2 * rows_ + 1;

@@ -34,14 +34,19 @@ class DotTile {
         TILEMUL_UNROLL for (int i = 0; i < kPrefetches; ++i, ahead += ahead_step) {
           Prefetcher::fetch(ahead);
         }
-        step<true>(sums, a, a_stride, b, k, kLanes);
+        step<Part::whole>(sums, a, a_stride, b, k, kLanes);
       }
       strip.next_b.advance_to(ahead);
     } else {
-      for (std::int64_t k = 0; k < whole; k += kLanes) step<true>(sums, a, a_stride, b, k, kLanes);
+      for (std::int64_t k = 0; k < whole; k += kLanes)
+        step<Part::whole>(sums, a, a_stride, b, k, kLanes);
     }
-    if (whole < strip.depth) {
-      step<false>(sums, a, a_stride, b, whole, static_cast<int>(strip.depth - whole));
+    if (const auto rest = static_cast<int>(strip.depth - whole); rest > 0) {
+      if (whole > 0) {
+        step<Part::last>(sums, a, a_stride, b, strip.depth - kLanes, rest);
+      } else {
+        step<Part::first>(sums, a, a_stride, b, 0, rest);
+      }
     }
     store(sums, strip.sums + column, strip.sums_stride, strip.accumulate);
   }
@@ -51,31 +56,37 @@ class DotTile {
   using Accumulators = Vec[Rows][Columns];
   static constexpr int kLanes = Isa::kLanes;
 
-  template <Type T, bool Whole>
+  // Which lanes of a vector count. A tail is a whole load that ends where K does, with the lanes
+  // that were already summed cleared. Only a chunk shorter than a vector needs a partial load.
+  enum class Part { whole, last, first };
+
+  template <Type T, Part P>
   TILEMUL_INLINE static Vec load(const std::byte* row, std::int64_t k, int count) {
     const std::byte* from = row + k * kSize<T>;
-    return Whole ? Isa::template load<T>(from) : Isa::template load_first<T>(from, count);
+    if constexpr (P == Part::first) return Isa::template load_first<T>(from, count);
+    const Vec all = Isa::template load<T>(from);
+    return P == Part::last ? last_lanes<Isa>(all, count) : all;
   }
 
   // The shorter side of the tile waits in registers while the longer passes through one more.
-  template <bool Whole>
+  template <Part P>
   TILEMUL_INLINE static void step(Accumulators& sums, const std::byte* a, std::int64_t a_stride,
                                   const std::byte* const (&b)[Columns], std::int64_t k, int count) {
     if constexpr (Columns <= Rows) {
       Vec w[Columns];
-      TILEMUL_UNROLL for (int c = 0; c < Columns; ++c) w[c] = load<W, Whole>(b[c], k, count);
+      TILEMUL_UNROLL for (int c = 0; c < Columns; ++c) w[c] = load<W, P>(b[c], k, count);
       TILEMUL_UNROLL for (int r = 0; r < Rows; ++r) {
-        Vec x = load<Type::f32, Whole>(a + r * a_stride, k, count);
+        Vec x = load<Type::f32, P>(a + r * a_stride, k, count);
         Isa::keep_in_register(x);
         TILEMUL_UNROLL for (int c = 0; c < Columns; ++c) sums[r][c] = Isa::fma(x, w[c], sums[r][c]);
       }
     } else {
       Vec x[Rows];
       TILEMUL_UNROLL for (int r = 0; r < Rows; ++r) {
-        x[r] = load<Type::f32, Whole>(a + r * a_stride, k, count);
+        x[r] = load<Type::f32, P>(a + r * a_stride, k, count);
       }
       TILEMUL_UNROLL for (int c = 0; c < Columns; ++c) {
-        Vec w = load<W, Whole>(b[c], k, count);
+        Vec w = load<W, P>(b[c], k, count);
         if constexpr (Rows > 1) Isa::keep_in_register(w);
         TILEMUL_UNROLL for (int r = 0; r < Rows; ++r) sums[r][c] = Isa::fma(x[r], w, sums[r][c]);
       }

@@ -68,8 +68,9 @@ class PanelCopy {
       const std::byte* source = c < columns ? from.data + c * stride : from.data;
       std::byte* target = address(to, 0, c);
       std::int64_t r = 0;
-      if (c + kLanes <= columns) {
-        for (; r + kLanes <= rows; r += kLanes) {
+      if (c + kLanes <= columns && rows >= kLanes) {
+        for (; r < rows; r += kLanes) {
+          if (r + kLanes > rows) r = rows - kLanes;  // the last square overlaps the one before
           Vec square[kLanes];
           Isa::template load_transposed<From>(source + r * kSize<From>, stride, square);
           TILEMUL_UNROLL for (int i = 0; i < kLanes; ++i) {

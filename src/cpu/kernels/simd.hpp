@@ -78,7 +78,17 @@ TILEMUL_INLINE void store_up_to(std::byte* to, typename Isa::Vec value, std::int
   }
 }
 
-// The same, for elements that are `stride` bytes apart.
+// Clears all but the last `count` lanes.
+template <class Isa>
+TILEMUL_INLINE typename Isa::Vec last_lanes(typename Isa::Vec value, int count) {
+  typename Isa::Vec from_end;
+  TILEMUL_UNROLL for (int i = 0; i < Isa::kLanes; ++i) {
+    from_end[i] = static_cast<float>(Isa::kLanes - i);
+  }
+  return from_end <= static_cast<float>(count) ? value : typename Isa::Vec{};
+}
+
+// Up to `count` elements that are `stride` bytes apart.
 template <class Isa, Type T>
 TILEMUL_INLINE typename Isa::Vec gather(const std::byte* from, std::int64_t stride,
                                         std::int64_t count) {
