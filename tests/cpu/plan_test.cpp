@@ -140,8 +140,8 @@ TEST(Plan, LargeProductsOfEveryRegimeOccupy64Cores) {
                                    product(8, 8, 8, Type::f32, Layout::kn, 100'000)}) {
       const Plan plan = make_plan(problem, machine, 64);
       // The share of the cores' time that is not spent waiting for the last round of items.
-      const double busy =
-          static_cast<double>(plan.items) / static_cast<double>((plan.items + 63) / 64 * 64);
+      const auto items = static_cast<double>(plan.items);
+      const double busy = items / (std::ceil(items / 64) * 64);
       EXPECT_GE(busy, 0.85) << cpu::explain(problem, machine, plan);
     }
   }
