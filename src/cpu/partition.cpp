@@ -15,9 +15,14 @@ constexpr double kPerResult = 0.25;
 constexpr double kPerBlock = 200;
 // Handing work to a spinning thread and hearing back takes about a microsecond.
 constexpr double kWorthAThread = 8000;
-// Cores differ in speed from moment to moment, so some wait for the last item.
-constexpr double kStragglerShare = 0.2;
+
 constexpr double kMaxPartialBytesPerThread = 4 << 20;
+
+// Cores differ in speed from moment to moment, so the rest wait for a part of the last item. The
+// more there are, the likelier a slow one.
+double straggler_share(int workers) {
+  return std::min(0.025 * workers, 0.25);
+}
 
 struct Grid {
   std::int64_t rows;
@@ -102,7 +107,8 @@ class Partitioner {
     const double item = cost(grid.rows, grid.columns, grid.split_k ? plan_.segment : problem_.k);
     const double reduction =
         grid.split_k ? 1000 + results() * static_cast<double>(splits) * 0.5 / workers : 0;
-    return (static_cast<double>(ceil_div(items, workers)) + kStragglerShare) * item + reduction;
+    return (static_cast<double>(ceil_div(items, workers)) + straggler_share(workers)) * item +
+           reduction;
   }
 
   const core::Problem& problem_;

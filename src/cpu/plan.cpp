@@ -174,10 +174,12 @@ void choose_inner_loops(const Problem& problem, const Machine& machine, Plan& pl
   const std::int64_t strips = problem.a.rows_are_contiguous() ? 1 : 16;
   plan.band_rows = has_few_rows(problem) ? plan.block_rows
                                          : std::min(plan.tallest_strip * strips, plan.block_rows);
-  // In place, rows a power of two apart would evict each other between one tile and the next.
+  // In place, rows a power of two apart share one set of L1. An outer kernel's few rows survive
+  // that, but not beside a dot kernel's weights, and a sweep kernel's many rows do not.
   const bool usable_in_place = problem.a.type == Type::f32 && problem.a.rows_are_contiguous();
-  const bool worth_copying =
-      problem.a.row_stride % 2048 == 0 && problem.m > 4 && plan.block_columns > 4 * kPanel;
+  const bool worth_copying = plan.kernels[0].family != Family::outer &&
+                             problem.a.row_stride % 1024 == 0 && problem.m > 4 &&
+                             plan.block_columns > 4 * kPanel;
   plan.stage_a = !usable_in_place || worth_copying;
   plan.prefetch = should_prefetch(problem, machine, plan);
 }
