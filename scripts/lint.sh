@@ -12,14 +12,17 @@ python_tools=build/lint-venv/bin
 folders=(bench examples include src tests)
 
 format_sources() {
-  find "${folders[@]}" \( -name '*.[ch]' -o -name '*.[ch]pp' \) -print0 |
+  find "${folders[@]}" \( -name '*.[ch]' -o -name '*.[ch]pp' -o -name '*.cu' -o -name '*.cuh' \) -print0 |
     xargs -0 "$clang_format" "$@"
 }
 
 # Headers are checked through the files that include them.
 tidy() {
   cmake --preset lint --log-level=WARNING >/dev/null
-  find "$@" \( -name '*.c' -o -name '*.cpp' \) -print0 |
+  # The CUDA driver's folder needs the toolkit's header, so it is checked only where it is built.
+  local skipped='*/nvidia/cuda/*'
+  if grep -q nvidia/cuda/ build/lint/compile_commands.json; then skipped=; fi
+  find "$@" \( -name '*.c' -o -name '*.cpp' \) -not -path "$skipped" -print0 |
     xargs -0 -n 1 -P "${JOBS:-$(nproc)}" "$clang_tidy" -p build/lint --quiet \
       --extra-arg=-Wno-unknown-warning-option --extra-arg=-Wno-ignored-optimization-argument 2>&1 |
     sed '/^[0-9]* warnings\? generated\.$/d'

@@ -26,12 +26,14 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64|amd64")
   tilemul_add_instruction_set(avx2 -mavx2 -mfma -mf16c)
 endif()
 
+include(gpu/CMakeLists.txt)
+
 add_library(tilemul $<TARGET_OBJECTS:tilemul_objects>)
 add_library(tilemul::tilemul ALIAS tilemul)
 target_include_directories(tilemul PUBLIC
   $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 target_compile_features(tilemul INTERFACE cxx_std_20)
-target_link_libraries(tilemul PRIVATE Threads::Threads)
+target_link_libraries(tilemul PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 set_target_properties(tilemul PROPERTIES
   VERSION ${PROJECT_VERSION} SOVERSION 0 LINKER_LANGUAGE CXX)
 if(BUILD_SHARED_LIBS AND NOT APPLE)
@@ -40,6 +42,6 @@ if(BUILD_SHARED_LIBS AND NOT APPLE)
 endif()
 
 add_library(tilemul_internal STATIC EXCLUDE_FROM_ALL
-  $<TARGET_OBJECTS:tilemul_objects> api/support.cpp cpu/ceilings.cpp)
+  $<TARGET_OBJECTS:tilemul_objects> api/gpu_support.cpp api/support.cpp cpu/ceilings.cpp)
 target_include_directories(tilemul_internal PUBLIC . ${PROJECT_SOURCE_DIR}/include)
-target_link_libraries(tilemul_internal PUBLIC Threads::Threads)
+target_link_libraries(tilemul_internal PUBLIC Threads::Threads ${CMAKE_DL_LIBS})

@@ -1,6 +1,7 @@
 // The C ABI for contexts. This is where a backend is picked.
 #include "api/context.hpp"
 
+#include <charconv>
 #include <string_view>
 #include <utility>
 
@@ -8,16 +9,31 @@
 #include "cpu/backend.hpp"
 #include "cpu/instruction_sets.hpp"
 #include "cpu/thread_count.hpp"
+#include "gpu/backend.hpp"
+#include "gpu/nvidia/driver.hpp"
 
 namespace tilemul::api {
 namespace {
+
+// The N of "kind:N". A bare kind means 0.
+int index_in(std::string_view name) {
+  const std::size_t colon = name.find(':');
+  if (colon == std::string_view::npos) return 0;
+  int index = -1;
+  const char* end = name.data() + name.size();
+  if (std::from_chars(name.data() + colon + 1, end, index).ptr != end || index < 0) {
+    core::refuse("device is \"", name, "\", whose index is not a number from 0 up");
+  }
+  return index;
+}
 
 std::unique_ptr<core::Backend> open_device(std::string_view name) {
   if (name == "cpu" || name == "cpu:0") {
     return std::make_unique<cpu::Backend>(cpu::default_instruction_set());
   }
   const std::string_view kind = name.substr(0, name.find(':'));
-  if (kind == "cuda" || kind == "hip") {
+  if (kind == "cuda") return std::make_unique<gpu::Backend>(gpu::nvidia::open(index_in(name)));
+  if (kind == "hip") {
     core::fail(TILEMUL_DEVICE_ERROR, "device is \"", name, "\", but this build has no ", kind,
                " backend");
   }

@@ -1,0 +1,58 @@
+// The part of the support header that concerns GPUs. Failures throw tilemul::Error.
+#pragma once
+
+#include <tilemul/tilemul.hpp>
+
+#include <cstddef>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+namespace tilemul::support {
+
+// "cuda:0" and so on, for each GPU that this build can open.
+std::vector<std::string> gpu_devices();
+
+// One row of the kernel table.
+struct GpuKernelInfo {
+  std::string name;  // as the first line of explain() gives it
+  int rows = 0;      // its tile
+  int columns = 0;
+  int depth = 0;
+  std::vector<DType> types;   // of A and B that it takes
+  std::vector<bool> trans_b;  // the layouts of B that it takes
+};
+
+struct GpuInfo {
+  std::string model;
+  int sms = 0;
+  int largest_cluster = 1;
+  std::vector<GpuKernelInfo> kernels;  // those that it can run
+};
+GpuInfo gpu_info(const Context& context);
+
+// A context on the same GPU that uses this kernel wherever it can, whatever the sizes, and splits K
+// over `cluster` blocks times `parts`. With a `cluster` of 0 the planner chooses the split.
+Context context_with_gpu_kernel(const Context& context, const std::string& kernel, int cluster = 0,
+                                int parts = 1);
+
+// A context on the same GPU that plans as for sm_80: without wgmma and without clusters.
+Context baseline_gpu_context(const Context& context);
+
+// A copy of some bytes on a GPU.
+class DeviceBuffer {
+ public:
+  DeviceBuffer(Context context, std::span<const std::byte> contents);
+
+  std::byte* data() const { return static_cast<std::byte*>(memory_.get()); }
+  // Waits for the device, and copies the bytes to the host.
+  std::vector<std::byte> fetch() const;
+
+ private:
+  Context context_;
+  std::size_t size_;
+  std::shared_ptr<void> memory_;
+};
+
+}  // namespace tilemul::support

@@ -1,0 +1,40 @@
+// The backend for any GPU. It holds nothing that a call changes.
+#pragma once
+
+#include <memory>
+
+#include "core/backend.hpp"
+#include "gpu/driver.hpp"
+#include "gpu/plan.hpp"
+
+namespace tilemul::gpu {
+
+class Backend final : public core::Backend {
+ public:
+  explicit Backend(const std::shared_ptr<Driver>& driver) : Backend(driver, driver->device(), {}) {}
+
+  // Plans for `device`, which may have less than the driver's has.
+  Backend(std::shared_ptr<Driver> driver, Device device, const Forced& forced);
+
+  const std::shared_ptr<Driver>& driver() const { return driver_; }
+
+  tilemul_device device() const override { return driver_->id(); }
+  void matmul(core::Problem& problem, const core::Resources& resources) override;
+  std::int64_t workspace_size(core::Problem& problem,
+                              const core::Resources& resources) const override;
+  std::string explain(core::Problem& problem, const core::Resources& resources) const override;
+
+  core::PackedLayout packed_layout() const override;
+  std::shared_ptr<void> allocate(std::int64_t bytes) override;
+  void pack(const core::Repacking& job, const core::Resources& resources) override;
+  void unpack(const core::Repacking& job, const core::Resources& resources) override;
+
+ private:
+  Plan orient_and_plan(core::Problem& problem) const;
+
+  std::shared_ptr<Driver> driver_;
+  Device device_;
+  Forced forced_;
+};
+
+}  // namespace tilemul::gpu

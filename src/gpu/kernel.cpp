@@ -1,0 +1,83 @@
+#include "gpu/kernel.hpp"
+
+#include <array>
+
+#include "gpu/kernels/list.hpp"
+
+namespace tilemul::gpu {
+namespace {
+
+using formats::Type;
+
+constexpr Kernel gemv(const char* name, Family family, int columns, int depth, Type weights) {
+  Kernel kernel{name, family, 1, columns, depth, kGemvThreads, kGemvBlocksPerSm, kGemvSharedBytes};
+  kernel.keeps_totals = false;
+  kernel.b_along_k = family == Family::dot;
+  kernel.weights = weights;
+  return kernel;
+}
+
+constexpr int per_chunk(Type type) {
+  return static_cast<int>(16 / formats::size_of(type));
+}
+
+template <class Shape>
+constexpr Kernel tiled(const char* name, Family family, bool b_along_k = false) {
+  Kernel kernel{name,          family,          Shape::kRows,        Shape::kColumns,
+                Shape::kDepth, Shape::kThreads, Shape::kBlocksPerSm, Shape::kSharedBytes};
+  kernel.keeps_totals = Shape::kKeepsTotals;
+  kernel.b_along_k = b_along_k;
+  return kernel;
+}
+
+// NOLINTBEGIN(bugprone-macro-parentheses): the arguments are names and literals.
+#define TILEMUL_DOT(columns, warps, type)                                                     \
+  gemv("dot_" #columns "_" #type, Family::dot, columns, 32 * per_chunk(Type::type) * (warps), \
+       Type::type),
+#define TILEMUL_AXPY(columns, type)                       \
+  gemv("axpy_" #columns "_" #type, Family::axpy, columns, \
+       kGemvThreads* per_chunk(Type::type) / (columns), Type::type),
+#define TILEMUL_FMA(rows, columns)                                                     \
+  tiled<FmaShape<rows, columns>>("fma_" #rows "x" #columns "_kn", Family::fma, false), \
+      tiled<FmaShape<rows, columns>>("fma_" #rows "x" #columns "_nk", Family::fma, true),
+#define TILEMUL_MMA(rows, columns) \
+  tiled<MmaShape<rows, columns>>("mma_" #rows "x" #columns, Family::mma),
+#define TILEMUL_WGMMA(rows, columns) \
+  tiled<WgmmaShape<rows, columns>>("wgmma_" #rows "x" #columns, Family::wgmma),
+// NOLINTEND(bugprone-macro-parentheses)
+
+// clang-format off
+constexpr std::array kKernels{
+    Kernel{"combine_parts", Family::mover, 1, 4 * kCombineThreads, 1, kCombineThreads, 1, 0},
+    Kernel{"copy_matrix", Family::mover, kCopyTile, kCopyTile, 1, kCopyThreads, 1, kCopySharedBytes},
+    Kernel{"align_lines", Family::mover, 1, 1, 1, kAlignThreads, 1, 0},
+    TILEMUL_DOT_KERNELS(TILEMUL_DOT)
+    TILEMUL_AXPY_KERNELS(TILEMUL_AXPY)
+    TILEMUL_FMA_KERNELS(TILEMUL_FMA)
+    TILEMUL_MMA_KERNELS(TILEMUL_MMA)
+    TILEMUL_WGMMA_KERNELS(TILEMUL_WGMMA)};
+// clang-format on
+
+}  // namespace
+
+std::span<const Kernel> all_kernels() {
+  return kKernels;
+}
+
+std::span<const Kernel> product_kernels() {
+  return all_kernels().subspan(3);
+}
+
+const Kernel& combine_kernel() {
+  return kKernels[0];
+}
+
+const Kernel& align_kernel() {
+  return kKernels[2];
+}
+
+const Kernel& copy_kernel() {
+  return kKernels[1];
+}
+
+}  // namespace tilemul::gpu

@@ -1,0 +1,47 @@
+// The table of kernels, made from kernels/list.hpp.
+#pragma once
+
+#include <span>
+
+#include "formats/dtype.hpp"
+#include "gpu/device.hpp"
+
+namespace tilemul::gpu {
+
+enum class Family {
+  dot,    // one row, B stored [N, K]
+  axpy,   // one row, B stored [K, N]
+  fma,    // f32 arithmetic on any types and strides
+  mma,    // f16 and bf16 on tensor cores
+  wgmma,  // the same on Hopper
+  mover   // multiplies nothing
+};
+
+struct Kernel {
+  const char* name;  // of its entry point too
+  Family family;
+  int rows;
+  int columns;
+  int depth;  // of one step of K
+  int threads;
+  int blocks_per_sm;  // as registers allow
+  int shared_bytes;   // for wgmma, before the stages
+  // Whether it moves its sums into totals now and then. If not, the planner must keep K short.
+  bool keeps_totals = true;
+  bool b_along_k = false;                      // for dot, axpy and fma
+  formats::Type weights = formats::Type::f32;  // for dot and axpy
+
+  bool uses_tensor_cores() const { return family == Family::mma || family == Family::wgmma; }
+  bool is_gemv() const { return family == Family::dot || family == Family::axpy; }
+  bool runs_on(const Device& device) const { return family != Family::wgmma || device.has_wgmma; }
+};
+
+std::span<const Kernel> all_kernels();
+
+// All but the movers.
+std::span<const Kernel> product_kernels();
+const Kernel& combine_kernel();
+const Kernel& align_kernel();
+const Kernel& copy_kernel();
+
+}  // namespace tilemul::gpu

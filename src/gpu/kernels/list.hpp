@@ -1,0 +1,101 @@
+// The one list of kernels, and their shapes. The .cu files define an entry point for each line, and
+// gpu/kernel.cpp makes the table that the planner, the driver and the tests walk.
+#pragma once
+
+#include <algorithm>
+
+// clang-format off
+// (columns, warps along K, type of B)
+#define TILEMUL_DOT_KERNELS(X) \
+  X(4, 8, f32) X(4, 8, f16) X(4, 8, bf16) X(16, 2, f32) X(16, 2, f16) X(16, 2, bf16)
+
+// (columns, type of B)
+#define TILEMUL_AXPY_KERNELS(X) X(32, f32) X(64, f16) X(64, bf16) X(128, f32)
+
+// (rows, columns), each for B stored [K, N] and [N, K]
+#define TILEMUL_FMA_KERNELS(X) X(4, 128) X(8, 128) X(16, 128) X(32, 64) X(64, 64) X(128, 64) X(128, 128)
+
+// (rows, columns), each for f16 and bf16 and all four layouts
+#define TILEMUL_MMA_KERNELS(X) X(16, 64) X(32, 64) X(64, 64) X(128, 128)
+#define TILEMUL_WGMMA_KERNELS(X) \
+  X(64, 32) X(64, 64) X(64, 128) X(128, 64) X(128, 80) X(128, 112) X(128, 128) X(128, 192) X(128, 256)
+// clang-format on
+
+namespace tilemul::gpu {
+
+// Tiles lie in shared memory as slabs: lines of 128 bytes, swizzled in groups of eight.
+inline constexpr int kLineBytes = 128;
+
+// Rows of sums in shared memory are this many floats apart, beyond their columns.
+inline constexpr int kSumPadding = 8;
+
+inline constexpr int kGemvThreads = 256;
+inline constexpr int kGemvBlocksPerSm = 3;
+inline constexpr int kGemvSharedBytes = 8 * (128 + kSumPadding) * 4;
+
+inline constexpr int kCombineThreads = 128;
+inline constexpr int kAlignThreads = 256;
+inline constexpr int kCopyTile = 32;
+inline constexpr int kCopyThreads = 256;
+inline constexpr int kCopySharedBytes = kCopyTile * (kCopyTile + 1) * 4;
+
+// No FMA or MMA kernel takes more than 96 KB of shared memory, which every chip since sm_80 has.
+template <int Rows, int Columns>
+struct FmaShape {
+  static constexpr int kRows = Rows;
+  static constexpr int kColumns = Columns;
+  static constexpr int kDepth = kLineBytes / 4;
+  // 8 x 8 a thread: 64 sums, 64 totals and 64 operands, of 255 registers.
+  static constexpr int kThreadRows = std::min(Rows, 8);
+  static constexpr int kLaneRows = Rows < 32 ? Rows / kThreadRows : 4;
+  static constexpr int kThreadColumns = kLaneRows == 1 ? 4 : 8;
+  static constexpr int kWarpRows = kLaneRows * kThreadRows;
+  static constexpr int kWarpColumns = 32 / kLaneRows * kThreadColumns;
+  static constexpr int kGroupWarps = Rows / kWarpRows * (Columns / kWarpColumns);
+  // Where the tile occupies fewer than four warps, groups of them share out each step of K.
+  static constexpr int kGroups = kGroupWarps < 4 ? 4 / kGroupWarps : 1;
+  static constexpr int kThreads = 32 * kGroupWarps * kGroups;
+  static constexpr int kABytes = std::max(Rows, 8) * kLineBytes;
+  static constexpr int kStageBytes = kABytes + Columns * kLineBytes;
+  static constexpr int kStages = Rows + Columns > 192 ? 3 : 4;
+  static constexpr int kSharedBytes = kStages * kStageBytes;
+  static constexpr int kBlocksPerSm = 256 / kThreads;
+  static constexpr bool kKeepsTotals = true;
+};
+
+template <int Rows, int Columns>
+struct MmaShape {
+  static constexpr int kRows = Rows;
+  static constexpr int kColumns = Columns;
+  static constexpr int kDepth = kLineBytes / 2;
+  static constexpr int kWarpRows = Rows < 64 ? Rows : Rows / 2;
+  static constexpr int kWarpColumns = Rows < 64 ? 16 : 32;
+  static constexpr int kThreads = 32 * (Rows / kWarpRows) * (Columns / kWarpColumns);
+  static constexpr int kABytes = std::max(Rows, 64) * kLineBytes;
+  static constexpr int kStageBytes = kABytes + Columns * kLineBytes;
+  static constexpr int kStages = Rows + Columns > 192 ? 3 : 4;
+  static constexpr int kSharedBytes = kStages * kStageBytes;
+  static constexpr int kBlocksPerSm = 256 / kThreads;
+  static constexpr bool kKeepsTotals = true;
+};
+
+// Shared memory holds the barriers, then each consumer warp's staging area, then the stages.
+inline constexpr int kWgmmaMaxStages = 16;
+inline constexpr int kWgmmaBarrierBytes = 1024;
+inline constexpr int kWgmmaStagingBytes = 16 * (32 + kSumPadding) * 4;
+
+template <int Rows, int Columns>
+struct WgmmaShape {
+  static constexpr int kRows = Rows;
+  static constexpr int kColumns = Columns;
+  static constexpr int kDepth = kLineBytes / 2;
+  static constexpr int kConsumerThreads = Rows / 64 * 128;
+  static constexpr int kThreads = kConsumerThreads + 128;
+  static constexpr int kBlocksPerSm = Rows + Columns <= 128 ? 2 : 1;
+  // A thread has Columns / 2 sums, and beyond 128 columns no registers for as many totals.
+  static constexpr bool kKeepsTotals = Columns <= 128;
+  static constexpr int kBBytes = (Columns + 63) / 64 * 64 * kLineBytes;
+  static constexpr int kSharedBytes = kWgmmaBarrierBytes + Rows / 16 * kWgmmaStagingBytes;
+};
+
+}  // namespace tilemul::gpu
