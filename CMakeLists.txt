@@ -21,6 +21,7 @@ find_package(Threads REQUIRED)
 
 add_subdirectory(src)
 include(cmake/Install.cmake)
+add_subdirectory(bench/selftest)
 if(TILEMUL_BUILD_COMMAND)
   add_subdirectory(bench)
 endif()

@@ -20,12 +20,6 @@ add_custom_command(
   COMMENT "Embedding the suites and the peers"
   VERBATIM)
 
-# The self-test needs nothing but the library, so that it can go where the command's dependencies
-# are absent.
-add_library(tilemul_selftest STATIC selftest/selftest.cpp)
-target_include_directories(tilemul_selftest PUBLIC ${PROJECT_SOURCE_DIR})
-target_link_libraries(tilemul_selftest PUBLIC tilemul_internal)
-
 add_library(tilemul_bench STATIC
   ${embedded_source}
   commands/bench.cpp

@@ -1,6 +1,6 @@
 # harness/         the f64 reference, guarded operands, and the targets that tests run on
 # conformance/     what every backend must compute; each test runs on every target
-# api/ core/ cpu/ formats/  mirror src/
+# api/ core/ cpu/ formats/ gpu/  mirror src/
 # microbench/      times each kernel alone; not a test
 # shared_library/  the library as shipped: its symbols, its allocations, and older CPUs
 # install/         the installed tree, through the examples
@@ -39,12 +39,15 @@ endfunction()
 
 file(GLOB test_sources CONFIGURE_DEPENDS
      api/*_test.cpp conformance/*_test.cpp core/*_test.cpp cpu/*_test.cpp
-     formats/*_test.cpp harness/*_test.cpp)
-tilemul_add_test_program(tilemul_tests tilemul_internal harness/targets.cpp ${test_sources})
+     formats/*_test.cpp gpu/*_test.cpp harness/*_test.cpp)
+tilemul_add_test_program(tilemul_tests tilemul_internal harness/gpu_target.cpp harness/targets.cpp
+                         ${test_sources})
 target_link_libraries(tilemul_tests PRIVATE nlohmann_json::nlohmann_json)
 target_precompile_headers(tilemul_tests PRIVATE <gmock/gmock.h> <gtest/gtest.h> <tilemul/tilemul.hpp>)
 set_source_files_properties(conformance/golden_test.cpp PROPERTIES COMPILE_DEFINITIONS
   TILEMUL_GOLDEN_FILE="${PROJECT_SOURCE_DIR}/../shared/cases/fusedmatmul-golden.json")
+set_source_files_properties(gpu/plan_test.cpp PROPERTIES COMPILE_DEFINITIONS
+  TILEMUL_SUITES_DIR="${PROJECT_SOURCE_DIR}/bench/suites")
 
 if(TILEMUL_BUILD_COMMAND)
   add_subdirectory(bench)

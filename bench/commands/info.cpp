@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "api/gpu_support.hpp"
 #include "api/support.hpp"
 #include "bench/commands/commands.hpp"
 #include "bench/output/text.hpp"
@@ -40,6 +41,17 @@ void print_ceilings(const Context& context, std::int64_t cache_bytes) {
   print_field("read bandwidth", format_rate(bandwidth, "B") + " over " + format_bytes(bytes));
 }
 
+void print_gpus() {
+  const std::vector<std::string> devices = support::gpu_devices();
+  if (devices.empty()) print_field("GPU", "none that this build can open");
+  for (const std::string& device : devices) {
+    const support::GpuInfo gpu = support::gpu_info(Context(device));
+    print_field(device,
+                fmt::format("{}, {} SMs, {} kernels; check them with `selftest --device {}`",
+                            gpu.model, gpu.sms, gpu.kernels.size(), device));
+  }
+}
+
 }  // namespace
 
 int run_info() {
@@ -55,6 +67,7 @@ int run_info() {
   print_field("threads", std::to_string(context.num_threads()));
   print_field("free memory", format_bytes(free_memory()));
   print_ceilings(context, cpu.l3_bytes);
+  print_gpus();
   print_field("suites", joined(suite_names()));
   return 0;
 }

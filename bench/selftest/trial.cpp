@@ -1,0 +1,164 @@
+#include "bench/selftest/trial.hpp"
+
+#include <array>
+#include <cmath>
+#include <numbers>
+#include <optional>
+#include <random>
+#include <sstream>
+#include <vector>
+
+#include "api/gpu_support.hpp"
+
+namespace tilemul::bench {
+namespace {
+
+// Starts as NaN, and has padding and one more row that must stay so.
+class Matrix {
+ public:
+  Matrix(const Trial& trial, Type type, std::int64_t rows, std::int64_t columns)
+      : type_(type),
+        rows_(rows),
+        columns_(columns),
+        pitch_(columns + trial.padding),
+        shift_(trial.shift),
+        bytes_(static_cast<std::size_t>(offset(rows + 1, 0)), std::byte{0xFF}) {}
+
+  // With integers from -4 to 4, whose products add up exactly in f32 in any order. Returns them.
+  std::vector<float> fill(unsigned seed, bool transposed) {
+    std::minstd_rand generator(seed);
+    std::vector<float> values(static_cast<std::size_t>(rows_ * columns_));
+    for (std::int64_t row = 0; row < rows_; ++row) {
+      for (std::int64_t column = 0; column < columns_; ++column) {
+        const float value = static_cast<float>(generator() % 9) - 4;
+        values[transposed ? column * rows_ + row : row * columns_ + column] = value;
+        formats::store(type_, bytes_.data() + offset(row, column), value);
+      }
+    }
+    return values;
+  }
+
+  View place(const Context& context) {
+    if (context.device().type != TILEMUL_DEVICE_CPU) on_gpu_.emplace(context, bytes_);
+    std::byte* data = on_gpu_ ? on_gpu_->data() : bytes_.data();
+    return {
+        data + shift_, static_cast<DType>(type_), {rows_, columns_}, {pitch_, 1}, context.device()};
+  }
+  void fetch() {
+    if (on_gpu_) bytes_ = on_gpu_->fetch();
+  }
+
+  double at(std::int64_t row, std::int64_t column) const {
+    return formats::load(type_, bytes_.data() + offset(row, column));
+  }
+
+ private:
+  std::int64_t offset(std::int64_t row, std::int64_t column) const {
+    return shift_ + (row * pitch_ + column) * size_of(type_);
+  }
+
+  Type type_;
+  std::int64_t rows_;
+  std::int64_t columns_;
+  std::int64_t pitch_;
+  std::int64_t shift_;
+  std::vector<std::byte> bytes_;
+  std::optional<support::DeviceBuffer> on_gpu_;
+};
+
+double activate(Activation activation, double x) {
+  switch (activation) {
+    case Activation::none: return x;
+    case Activation::relu: return x > 0 ? x : 0;
+    case Activation::gelu: return x / 2 * std::erfc(-x / std::numbers::sqrt2);
+    case Activation::gelu_tanh:
+      return x / 2 * (1 + std::tanh(0.7978845608 * (x + 0.044715 * x * x * x)));
+    case Activation::silu: return x / (1 + std::exp(-x));
+    case Activation::sigmoid: return 1 / (1 + std::exp(-x));
+    case Activation::tanh: return std::tanh(x);
+  }
+  return x;
+}
+
+// Only the smooth activations are approximated. All else is exact before Y is rounded.
+bool agrees(const Trial& trial, double actual, double expected) {
+  if (trial.activation == Activation::none || trial.activation == Activation::relu) {
+    std::array<std::byte, 4> rounded{};
+    formats::store(trial.output_type, rounded.data(), static_cast<float>(expected));
+    return actual == formats::load(trial.output_type, rounded.data());
+  }
+  constexpr std::array kRelativeError{1e-5, 0x1p-10, 0x1p-7};
+  return std::abs(actual - expected) <=
+         1e-6 + kRelativeError[static_cast<std::size_t>(trial.output_type)] * std::abs(expected);
+}
+
+[[noreturn]] void report(const Trial& trial, std::int64_t row, std::int64_t column, double actual,
+                         double expected) {
+  std::ostringstream text;
+  text << name_of(trial.input_type) << ' ' << trial.m << 'x' << trial.n << 'x' << trial.k << " to "
+       << name_of(trial.output_type) << ", activation " << static_cast<int>(trial.activation)
+       << (trial.trans_a ? ", trans_a" : "") << (trial.trans_b ? ", trans_b" : "") << ", padding "
+       << trial.padding << ", shift " << trial.shift << ": Y[" << row << ", " << column << "] is "
+       << actual << ", but should be " << expected;
+  throw std::runtime_error(text.str());
+}
+
+}  // namespace
+
+void run(const Context& context, const Trial& trial) {
+  const auto stored = [&](std::int64_t rows, std::int64_t columns, bool transposed) {
+    return Matrix(trial, trial.input_type, transposed ? columns : rows,
+                  transposed ? rows : columns);
+  };
+  Matrix a = stored(trial.m, trial.k, trial.trans_a);
+  Matrix b = stored(trial.k, trial.n, trial.trans_b);
+  Matrix bias(trial, trial.output_type, 1, trial.n);
+  Matrix y(trial, trial.output_type, trial.m, trial.n);
+  const std::vector<float> a_values = a.fill(1, trial.trans_a);
+  const std::vector<float> b_values = b.fill(2, trial.trans_b);
+  const std::vector<float> bias_values = bias.fill(3, false);
+
+  MatmulOptions options{.trans_a = trial.trans_a,
+                        .trans_b = trial.trans_b && !trial.packed,
+                        .activation = trial.activation};
+  if (trial.scale_and_bias) {
+    options.alpha = 0.0625F;
+    options.beta = -0.5F;
+    options.bias = bias.place(context);
+  }
+  const View input = a.place(context);
+  const View result = y.place(context);
+  View weights = b.place(context);
+  std::optional<Packed> packed;
+  if (trial.packed) weights = packed.emplace(pack(context, weights, {.trans_b = trial.trans_b}));
+  const std::string plan = explain(context, input, weights, result, options);
+  const std::string kernel = plan.substr(0, plan.find('\n'));
+  if (!trial.kernel.empty() && kernel != trial.kernel) {
+    throw std::runtime_error(kernel + " ran in its place");
+  }
+  matmul(context, input, weights, result, options);
+  y.fetch();
+
+  for (std::int64_t row = 0; row <= trial.m; ++row) {
+    const std::int64_t columns = row < trial.m ? trial.n : 0;
+    std::vector<float> sums(static_cast<std::size_t>(columns));
+    for (std::int64_t k = 0; k < trial.k; ++k) {
+      for (std::int64_t column = 0; column < columns; ++column) {
+        sums[column] += a_values[row * trial.k + k] * b_values[k * trial.n + column];
+      }
+    }
+    for (std::int64_t column = 0; column < columns; ++column) {
+      double sum = sums[column];
+      if (trial.scale_and_bias) sum = options.alpha * sum + options.beta * bias_values[column];
+      const double expected = activate(trial.activation, sum);
+      if (!agrees(trial, y.at(row, column), expected)) {
+        report(trial, row, column, y.at(row, column), expected);
+      }
+    }
+    for (std::int64_t column = columns; column < trial.n + trial.padding; ++column) {
+      if (!std::isnan(y.at(row, column))) report(trial, row, column, y.at(row, column), NAN);
+    }
+  }
+}
+
+}  // namespace tilemul::bench
