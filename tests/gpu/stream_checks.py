@@ -1,0 +1,129 @@
+"""What needs a real GPU and a framework around it: streams, graphs, and operands of gibibytes.
+
+Usage: stream_checks.py LIBRARY, with bench/gpu on PYTHONPATH.
+"""
+
+import ctypes
+import sys
+import threading
+from pathlib import Path
+
+import torch
+from binding import Tilemul, view_of
+
+
+def full(shape: tuple[int, ...], value: float, dtype: torch.dtype = torch.float32) -> torch.Tensor:
+    return torch.full(shape, value, dtype=dtype, device="cuda")
+
+
+def check_order_on_a_side_stream(tilemul: Tilemul) -> None:
+    a, b, y, seen = full((64, 64), 0), full((64, 64), 1), full((64, 64), 0), full((200,), 0)
+    call, stream = tilemul.bind(a, b, y), torch.cuda.Stream()
+    torch.cuda.synchronize()
+    with torch.cuda.stream(stream):
+        for t in range(200):
+            torch.cuda._sleep(200_000)
+            a.fill_(t + 1)
+            call()
+            seen[t] = y.min()
+    stream.synchronize()
+    assert seen.tolist() == [64 * (t + 1) for t in range(200)]
+
+
+def check_that_a_call_does_not_wait(tilemul: Tilemul) -> None:
+    for k in (64, 1 << 20):
+        a, b, y = full((2, k), 1), full((k, 8), 1), full((2, 8), 0)
+        call = tilemul.bind(a, b, y)
+        torch.cuda._sleep(1_000_000_000)
+        asleep = torch.cuda.Event()
+        asleep.record()
+        call()
+        assert not asleep.query()
+        assert (y == k).all()
+
+
+def check_graphs(tilemul: Tilemul) -> None:
+    plans = ""
+    for m, k in ((1, 8192), (65, 8192), (128, 8192), (2, 1 << 20)):
+        a, b, y = full((m, k), 1, torch.half), full((k, 64), 1, torch.half), full((m, 64), 0)
+        plans += tilemul.explain(a, b, y)
+        graph, other = torch.cuda.CUDAGraph(), torch.cuda.CUDAGraph()
+        for captured in (graph, other):
+            with torch.cuda.graph(captured):
+                tilemul.bind(a, b, y)()
+        for _ in range(100):
+            y.zero_()
+            graph.replay()
+            assert (y == k).all()
+        del captured, other
+        a.fill_(2)
+        graph.replay()
+        assert (y == 2 * k).all()
+    assert "scratch" in plans, "no graph held an allocation"
+
+
+def check_that_the_current_context_is_kept(tilemul: Tilemul) -> None:
+    a, y = full((8, 8), 1), full((8, 8), 0)
+    views = [ctypes.byref(view_of(tensor)) for tensor in (a, a, y)]
+    current = ctypes.c_void_p(1)
+
+    def call_without_a_context() -> None:
+        tilemul.check(tilemul.library.tilemul_matmul(tilemul.context, *views, None))
+        ctypes.CDLL("libcuda.so.1").cuCtxGetCurrent(ctypes.byref(current))
+
+    thread = threading.Thread(target=call_without_a_context)
+    thread.start()
+    thread.join()
+    assert current.value is None
+    assert (y == 8).all()
+
+
+def check_large_batches(tilemul: Tilemul) -> None:
+    for count in (65535, 65536, 131073):
+        a = torch.arange(count, dtype=torch.float32, device="cuda").view(count, 1, 1)
+        b, y = full((count, 1, 1), 2), full((count, 1, 1), -1)
+        tilemul.bind(a, b, y)()
+        assert torch.equal(y, 2 * a)
+
+
+def check_offsets_beyond_four_gibibytes(tilemul: Tilemul) -> None:
+    values = (torch.arange(8193, device="cuda") % 7 + 1).half().view(-1, 1, 1)
+    for k in (1, 8):
+        a, b = values.repeat(1, 512, k), full((k, 512), 1, torch.half)
+        y = full((8193, 512, 512), 0, torch.half)
+        tilemul.bind(a, b, y)()
+        assert (y == k * values).all()
+    # That result as the weights: of one row and of many, in both layouts.
+    weights = y.view(-1, 512)
+    for m in (1, 24):
+        a, out = full((m, 512), 1, torch.half), full((m, weights.shape[0]), 0)
+        tilemul.bind(a, weights.mT, out)()
+        assert (out.view(m, -1, 512) == 4096 * values.float().view(1, -1, 1)).all()
+        a, out = full((m, weights.shape[0]), 0, torch.half), full((m, 512), 0)
+        a[:, -512:] = 1
+        tilemul.bind(a, weights, out)()
+        assert (out == 4096 * values[-1].item()).all()
+
+
+def check_long_sums_on_tensor_cores(tilemul: Tilemul) -> None:
+    for dtype in (torch.float16, torch.bfloat16):
+        for size in (16, 256):
+            a, b = (torch.rand(size, 1 << 20, device="cuda").to(dtype) for _ in range(2))
+            y = full((size, size), 0)
+            tilemul.bind(a, b.mT, y)()
+            assert "mma" in tilemul.explain(a, b.mT, y)
+            error = (y / (a.double() @ b.double().mT) - 1).abs().max().item()
+            print(f"  {dtype}, {size} x {size} x 2^20: relative error {error:.1e}")
+            assert error < 1e-5
+
+
+def main(library: str) -> None:
+    tilemul = Tilemul(Path(library))
+    for name, check in list(globals().items()):
+        if name.startswith("check_"):
+            check(tilemul)
+            print(f"{name}: ok")
+
+
+if __name__ == "__main__":
+    main(sys.argv[1])
