@@ -42,7 +42,15 @@ TILEMUL_API const char* tilemul_version(void);
 /* ---- Views ----------------------------------------------------------------------------------- */
 
 typedef int32_t tilemul_dtype;
-enum { TILEMUL_F32 = 0, TILEMUL_F16 = 1, TILEMUL_BF16 = 2 };
+enum {
+  TILEMUL_F32 = 0,
+  TILEMUL_F16 = 1,
+  TILEMUL_BF16 = 2,
+  TILEMUL_MXFP4 = 3, /* weights: see "MXFP4" below */
+  TILEMUL_E8M0 = 4,  /* the scales of MXFP4 weights */
+  TILEMUL_I32 = 5,   /* these two are for the index of tilemul_gather_matmul() */
+  TILEMUL_I64 = 6
+};
 
 enum { TILEMUL_DEVICE_CPU = 0, TILEMUL_DEVICE_CUDA = 1, TILEMUL_DEVICE_HIP = 2 };
 
@@ -52,8 +60,11 @@ typedef struct tilemul_device {
 } tilemul_device;
 
 enum {
-  TILEMUL_LAYOUT_STRIDED = 0,
-  TILEMUL_LAYOUT_PACKED = 1 /* only in what tilemul_packed_view() returns */
+  TILEMUL_LAYOUT_STRIDED = 0, /* for MXFP4, the standard layout */
+  TILEMUL_LAYOUT_PACKED = 1,  /* only in what tilemul_packed_view() returns */
+  TILEMUL_LAYOUT_AITER = 2,   /* these three are for MXFP4 */
+  TILEMUL_LAYOUT_GGUF = 3,
+  TILEMUL_LAYOUT_NVIDIA = 4
 };
 
 enum { TILEMUL_VIEW_READ_ONLY = 1 /* refuse this view as an output */ };
@@ -68,7 +79,7 @@ typedef struct tilemul_view {
   const int64_t* strides; /* in elements, of any sign; NULL for dense and row-major */
   uint32_t flags;
   int32_t layout;
-  const void* layout_data; /* what a layout other than STRIDED needs besides `data` */
+  const void* layout_data; /* for MXFP4 that is not packed, the tilemul_view of its scales */
 } tilemul_view;
 
 /* ---- Contexts -------------------------------------------------------------------------------- */
@@ -111,6 +122,14 @@ enum {
   TILEMUL_ACTIVATION_TANH = 6
 };
 
+/* What becomes of A before it meets MXFP4 weights. Each block of 32 along K has its own scale. */
+typedef int32_t tilemul_quantize_a;
+enum {
+  TILEMUL_QUANTIZE_A_NONE = 0, /* it is used as it is */
+  TILEMUL_QUANTIZE_A_INT8 = 1, /* rounded to -127..127, with an f32 scale of amax / 127 */
+  TILEMUL_QUANTIZE_A_MXFP4 = 2 /* rounded to MXFP4 by the even rule */
+};
+
 /* Start from TILEMUL_MATMUL_OPTIONS_INIT. Wherever options are taken, NULL means the defaults. */
 typedef struct tilemul_matmul_options {
   size_t size; /* sizeof this struct, so that it can grow */
@@ -122,6 +141,7 @@ typedef struct tilemul_matmul_options {
   int32_t trans_batch_b;
   const tilemul_view* bias; /* broadcasts to Y; disjoint from Y, or exactly Y */
   tilemul_activation activation;
+  tilemul_quantize_a quantize_a;
   void* stream;    /* a GPU's stream; NULL on the CPU */
   void* workspace; /* scratch memory at any alignment; NULL lets the library provide it */
   size_t workspace_size;
@@ -129,7 +149,7 @@ typedef struct tilemul_matmul_options {
 } tilemul_matmul_options;
 
 #define TILEMUL_MATMUL_OPTIONS_INIT \
-  { sizeof(tilemul_matmul_options), 1.0F, 1.0F, 0, 0, 0, 0, NULL, 0, NULL, NULL, 0, NULL }
+  { sizeof(tilemul_matmul_options), 1.0F, 1.0F, 0, 0, 0, 0, NULL, 0, 0, NULL, NULL, 0, NULL }
 
 TILEMUL_API tilemul_status tilemul_matmul(tilemul_context* context, const tilemul_view* a,
                                           const tilemul_view* b, const tilemul_view* y,
@@ -154,6 +174,83 @@ TILEMUL_API tilemul_status tilemul_explain(tilemul_context* context, const tilem
                                            const tilemul_view* b, const tilemul_view* y,
                                            const tilemul_matmul_options* options,
                                            const char** text);
+
+/* ---- Mixtures of experts --------------------------------------------------------------------- */
+
+/* y[i] = activation(alpha * op(a)[i] @ op(b)[index[i]] + beta * bias[index[i]])
+ *
+ * op(a) is [M, K], op(b) is [E, K, N], `index` is [M] with values in [0, E), and y is [M, N]. The
+ * bias broadcasts to [E, N] and is disjoint from y. Only the CPU has this. */
+TILEMUL_API tilemul_status tilemul_gather_matmul(tilemul_context* context, const tilemul_view* a,
+                                                 const tilemul_view* b, const tilemul_view* index,
+                                                 const tilemul_view* y,
+                                                 const tilemul_matmul_options* options);
+
+/* Workspace that is enough whatever the index holds. It reads no element. */
+TILEMUL_API tilemul_status tilemul_gather_workspace_size(
+    tilemul_context* context, const tilemul_view* a, const tilemul_view* b,
+    const tilemul_view* index, const tilemul_view* y, const tilemul_matmul_options* options,
+    size_t* bytes);
+
+/* ---- MXFP4 ----------------------------------------------------------------------------------- */
+
+/* An MXFP4 view has the shape of its elements, [..., N, K], where K is a multiple of 32; [K] is one
+ * row. As B it needs trans_b. Its strides count bytes, and the last is 1. `layout_data` points to
+ * the view of its scales, which are TILEMUL_E8M0 and have the same leading axes.
+ *
+ *   layout    bytes of a row   the scales' last two extents, with C = K / 32
+ *   STRIDED   K / 2            N, C
+ *   GGUF      17 C             none: they are among the data, and `layout_data` is NULL
+ *   NVIDIA    K / 2            N rounded up to 128, C rounded up to 4
+ *   AITER     K / 2            N rounded up to 256 (or to any multiple of 32), C rounded up to 8
+ *
+ * AITER needs N to be a multiple of 16 and K of 64. Its data and scales, and NVIDIA's scales, are
+ * shuffled, so their last two axes must be dense. Padding may hold anything. */
+
+/* The extents, in bytes, of the dense data and scales of an [n, k] matrix. GGUF's scales are 0 x 0.
+ */
+TILEMUL_API tilemul_status tilemul_mxfp4_extents(int32_t layout, int64_t n, int64_t k,
+                                                 int64_t data[2], int64_t scales[2]);
+
+/* How a block's scale follows from its largest magnitude, m * 2^p with 1 <= m < 2. It is 2^(p - 2),
+ * or twice that if: */
+typedef int32_t tilemul_scale_rule;
+enum {
+  TILEMUL_SCALE_EVEN = 0,  /* m >= 1.75, as in AITER */
+  TILEMUL_SCALE_FLOOR = 1, /* never, as in the OCP specification and ggml */
+  TILEMUL_SCALE_CEIL = 2,  /* m > 1 */
+  TILEMUL_SCALE_RCEIL = 3  /* m > 1.5, as in NVIDIA's recipe */
+};
+
+typedef struct tilemul_mxfp4_options {
+  size_t size;
+  void* stream;
+  const tilemul_executor* executor;
+  tilemul_scale_rule rule; /* for quantising */
+  int32_t reserved;        /* 0 */
+} tilemul_mxfp4_options;
+
+#define TILEMUL_MXFP4_OPTIONS_INIT \
+  { sizeof(tilemul_mxfp4_options), NULL, NULL, 0, 0 }
+
+/* Each of these fills `to`, which has the shape of `from` and is disjoint from it. Floats take any
+ * type and strides, and MXFP4 any layout but PACKED. Only the CPU has them. */
+
+/* Floats to MXFP4: to nearest, ties to even. A block that holds NaN or infinity becomes all NaN. */
+TILEMUL_API tilemul_status tilemul_mxfp4_quantize(tilemul_context* context,
+                                                  const tilemul_view* from, const tilemul_view* to,
+                                                  const tilemul_mxfp4_options* options);
+
+/* MXFP4 to floats. */
+TILEMUL_API tilemul_status tilemul_mxfp4_dequantize(tilemul_context* context,
+                                                    const tilemul_view* from,
+                                                    const tilemul_view* to,
+                                                    const tilemul_mxfp4_options* options);
+
+/* MXFP4 to another layout, without loss. */
+TILEMUL_API tilemul_status tilemul_mxfp4_convert(tilemul_context* context, const tilemul_view* from,
+                                                 const tilemul_view* to,
+                                                 const tilemul_mxfp4_options* options);
 
 /* ---- Packed weights -------------------------------------------------------------------------- */
 
@@ -186,7 +283,8 @@ TILEMUL_API tilemul_status tilemul_pack_into(tilemul_context* context, const til
                                              const tilemul_pack_options* options, void* memory,
                                              size_t bytes, tilemul_packed** packed);
 
-/* Writes the weights back, bit for bit, to `b`, which `options` describe as they do for packing. */
+/* Writes the weights back, bit for bit, to `b`, which `options` describe as they do for packing.
+ * MXFP4 goes to any layout. */
 TILEMUL_API tilemul_status tilemul_unpack(tilemul_context* context, const tilemul_packed* packed,
                                           const tilemul_view* b,
                                           const tilemul_pack_options* options);

@@ -23,7 +23,15 @@
 
 namespace tilemul {
 
-enum class DType : tilemul_dtype { f32 = TILEMUL_F32, f16 = TILEMUL_F16, bf16 = TILEMUL_BF16 };
+enum class DType : tilemul_dtype {
+  f32 = TILEMUL_F32,
+  f16 = TILEMUL_F16,
+  bf16 = TILEMUL_BF16,
+  mxfp4 = TILEMUL_MXFP4,
+  e8m0 = TILEMUL_E8M0,
+  i32 = TILEMUL_I32,
+  i64 = TILEMUL_I64,
+};
 
 enum class Activation : tilemul_activation {
   none = TILEMUL_ACTIVATION_NONE,
@@ -34,6 +42,30 @@ enum class Activation : tilemul_activation {
   sigmoid = TILEMUL_ACTIVATION_SIGMOID,
   tanh = TILEMUL_ACTIVATION_TANH,
 };
+
+enum class QuantizeA : tilemul_quantize_a {
+  none = TILEMUL_QUANTIZE_A_NONE,
+  int8 = TILEMUL_QUANTIZE_A_INT8,
+  mxfp4 = TILEMUL_QUANTIZE_A_MXFP4,
+};
+
+namespace mxfp4 {
+
+enum class Layout : std::int32_t {
+  standard = TILEMUL_LAYOUT_STRIDED,
+  aiter = TILEMUL_LAYOUT_AITER,
+  gguf = TILEMUL_LAYOUT_GGUF,
+  nvidia = TILEMUL_LAYOUT_NVIDIA,
+};
+
+enum class Rule : tilemul_scale_rule {
+  even = TILEMUL_SCALE_EVEN,
+  floor = TILEMUL_SCALE_FLOOR,
+  ceil = TILEMUL_SCALE_CEIL,
+  rceil = TILEMUL_SCALE_RCEIL,
+};
+
+}  // namespace mxfp4
 
 using Device = tilemul_device;
 using Executor = tilemul_executor;
@@ -87,49 +119,93 @@ class Dims {
   std::array<std::int64_t, TILEMUL_MAX_RANK> values_;
 };
 
+namespace detail {
+
+// A C view that holds the shape and strides that it points to.
+class HeldView {
+ public:
+  explicit HeldView(const tilemul_view& view) : view_(view) {
+    const auto rank = static_cast<std::size_t>(view.rank);
+    shape_ = std::span(view.shape, rank);
+    if (view.strides != nullptr) strides_ = std::span(view.strides, rank);
+    point_at_self();
+  }
+  HeldView(const HeldView& other) : HeldView(other.view_) {}
+  HeldView& operator=(const HeldView& other) {
+    if (this == &other) return *this;
+    view_ = other.view_;
+    shape_ = other.shape_;
+    strides_ = other.strides_;
+    point_at_self();
+    return *this;
+  }
+
+  const tilemul_view& view() const noexcept { return view_; }
+  const Dims& shape() const noexcept { return shape_; }
+
+ private:
+  void point_at_self() noexcept {
+    view_.shape = shape_.data();
+    view_.strides = strides_.size() == 0 ? nullptr : strides_.data();
+  }
+
+  tilemul_view view_;
+  Dims shape_;
+  Dims strides_;
+};
+
+// The result points into `shape` and `strides`.
+template <class T>
+tilemul_view c_view(T* data, DType dtype, const Dims& shape, const Dims& strides, Device device) {
+  if (strides.size() != 0 && strides.size() != shape.size()) {
+    throw Error(TILEMUL_INVALID_ARGUMENT, "a view of rank " + std::to_string(shape.size()) +
+                                              " was given " + std::to_string(strides.size()) +
+                                              " strides");
+  }
+  tilemul_view view{};
+  view.data = const_cast<std::remove_const_t<T>*>(data);
+  view.dtype = static_cast<tilemul_dtype>(dtype);
+  view.device = device;
+  view.rank = static_cast<std::int32_t>(shape.size());
+  view.shape = shape.data();
+  view.strides = strides.size() == 0 ? nullptr : strides.data();
+  if (std::is_const_v<T>) view.flags = TILEMUL_VIEW_READ_ONLY;
+  return view;
+}
+
+}  // namespace detail
+
 // An array in the caller's memory. Strides count elements; none means dense and row-major.
-// A view made from a pointer to const is refused as an output.
+// A view made from a pointer to const is refused as an output. For MXFP4, see mxfp4::view.
 class View {
  public:
   template <class T>
   View(T* data, DType dtype, const Dims& shape, const Dims& strides = {}, Device device = {})
-      : shape_(shape), strides_(strides) {
-    if (strides.size() != 0 && strides.size() != shape.size()) {
-      throw Error(TILEMUL_INVALID_ARGUMENT, "a view of rank " + std::to_string(shape.size()) +
-                                                " was given " + std::to_string(strides.size()) +
-                                                " strides");
-    }
-    fields_.data = const_cast<std::remove_const_t<T>*>(data);
-    fields_.dtype = static_cast<tilemul_dtype>(dtype);
-    fields_.device = device;
-    fields_.rank = static_cast<std::int32_t>(shape.size());
-    if (std::is_const_v<T>) fields_.flags = TILEMUL_VIEW_READ_ONLY;
-  }
+      : array_(detail::c_view(data, dtype, shape, strides, device)) {}
   View(float* data, const Dims& shape, const Dims& strides = {}, Device device = {})
       : View(data, DType::f32, shape, strides, device) {}
   View(const float* data, const Dims& shape, const Dims& strides = {}, Device device = {})
       : View(data, DType::f32, shape, strides, device) {}
-  explicit View(const tilemul_view& view) : fields_(view) {
-    const auto rank = static_cast<std::size_t>(view.rank);
-    shape_ = std::span(view.shape, rank);
-    if (view.strides != nullptr) strides_ = std::span(view.strides, rank);
+  explicit View(const tilemul_view& view) : array_(view) {
+    if (view.dtype == TILEMUL_MXFP4 && view.layout != TILEMUL_LAYOUT_PACKED &&
+        view.layout_data != nullptr) {
+      scales_.emplace(*static_cast<const tilemul_view*>(view.layout_data));
+    }
   }
 
-  DType dtype() const noexcept { return static_cast<DType>(fields_.dtype); }
-  const Dims& shape() const noexcept { return shape_; }
+  DType dtype() const noexcept { return static_cast<DType>(array_.view().dtype); }
+  const Dims& shape() const noexcept { return array_.shape(); }
 
   // The C form. It points into this object.
   tilemul_view c_view() const noexcept {
-    tilemul_view view = fields_;
-    view.shape = shape_.data();
-    view.strides = strides_.size() == 0 ? nullptr : strides_.data();
+    tilemul_view view = array_.view();
+    if (scales_) view.layout_data = &scales_->view();
     return view;
   }
 
  private:
-  tilemul_view fields_{};
-  Dims shape_;
-  Dims strides_;
+  detail::HeldView array_;
+  std::optional<detail::HeldView> scales_;
 };
 
 // Copies of a Context share its threads and settings.
@@ -189,6 +265,7 @@ struct MatmulOptions {
   std::optional<View> bias = std::nullopt;
   float beta = 1.0F;
   Activation activation = Activation::none;
+  QuantizeA quantize_a = QuantizeA::none;
   void* stream = nullptr;
   std::span<std::byte> workspace = {};
   const Executor* executor = nullptr;
@@ -220,6 +297,7 @@ void with_c_operands(const View& a, const View& b, const MatmulOptions& options,
       .trans_batch_b = options.trans_batch_b,
       .bias = options.bias ? &c_bias : nullptr,
       .activation = static_cast<tilemul_activation>(options.activation),
+      .quantize_a = static_cast<tilemul_quantize_a>(options.quantize_a),
       .stream = options.stream,
       .workspace = options.workspace.data(),
       .workspace_size = options.workspace.size(),
@@ -234,6 +312,18 @@ void call(Function function, const Context& context, const View& a, const View& 
   const tilemul_view c_y = y.c_view();
   with_c_operands(a, b, options, [&](auto* c_a, auto* c_b, auto* c_options) {
     return function(context.handle(), c_a, c_b, &c_y, c_options, results...);
+  });
+}
+
+// The same for those that take an index before y.
+template <class Function, class... Results>
+void call_gather(Function function, const Context& context, const View& a, const View& b,
+                 const View& index, const View& y, const MatmulOptions& options,
+                 Results*... results) {
+  const tilemul_view c_index = index.c_view();
+  const tilemul_view c_y = y.c_view();
+  with_c_operands(a, b, options, [&](auto* c_a, auto* c_b, auto* c_options) {
+    return function(context.handle(), c_a, c_b, &c_index, &c_y, c_options, results...);
   });
 }
 
@@ -282,6 +372,20 @@ inline std::string explain(const Context& context, const View& a, const View& b,
   return text;
 }
 
+// y[i] = activation(alpha * op(a)[i] @ op(b)[index[i]] + beta * bias[index[i]])
+inline void gather_matmul(const Context& context, const View& a, const View& b, const View& index,
+                          const View& y, const MatmulOptions& options = {}) {
+  detail::call_gather(tilemul_gather_matmul, context, a, b, index, y, options);
+}
+
+inline std::size_t gather_workspace_size(const Context& context, const View& a, const View& b,
+                                         const View& index, const View& y,
+                                         const MatmulOptions& options = {}) {
+  std::size_t bytes = 0;
+  detail::call_gather(tilemul_gather_workspace_size, context, a, b, index, y, options, &bytes);
+  return bytes;
+}
+
 inline Packed pack(const Context& context, const View& b, const PackOptions& options = {}) {
   tilemul_packed* packed = nullptr;
   detail::call(tilemul_pack, context, b, options, &packed);
@@ -312,6 +416,88 @@ inline void unpack(const Context& context, const Packed& packed, const View& b,
 inline std::string version() {
   return tilemul_version();
 }
+
+namespace mxfp4 {
+
+// The shapes, in bytes, of the dense arrays that hold weights of the shape [..., N, K].
+struct Storage {
+  Dims data;
+  Dims scales;  // GGUF's hold nothing
+};
+
+inline Storage storage(Layout layout, const Dims& shape) {
+  const std::size_t rank = shape.size();
+  if (rank == 0) throw Error(TILEMUL_INVALID_ARGUMENT, "MXFP4 weights need at least one axis");
+  // The last two extents start at `matrix`; a single row has only the second.
+  std::array<std::int64_t, TILEMUL_MAX_RANK + 1> data{1};
+  std::copy(shape.begin(), shape.end(), data.begin() + 1);
+  std::array<std::int64_t, TILEMUL_MAX_RANK + 1> scales = data;
+  const std::size_t matrix = rank - 1;
+  detail::check(tilemul_mxfp4_extents(static_cast<std::int32_t>(layout), data[matrix], data[rank],
+                                      &data[matrix], &scales[matrix]));
+  return {std::span(&data[1], rank), std::span(&scales[1], rank)};
+}
+
+// Joins a view of DType::mxfp4, whose strides count bytes, to one of DType::e8m0.
+inline View view(Layout layout, const View& data,
+                 const std::optional<View>& scales = std::nullopt) {
+  tilemul_view c_data = data.c_view();
+  const tilemul_view c_scales = scales ? scales->c_view() : tilemul_view{};
+  c_data.layout = static_cast<std::int32_t>(layout);
+  c_data.layout_data = scales ? &c_scales : nullptr;
+  return View(c_data);
+}
+
+// Dense weights of the shape [..., N, K]. For GGUF, `scales` is ignored.
+template <class T>
+View view(Layout layout, T* data, std::type_identity_t<T>* scales, const Dims& shape,
+          Device device = {}) {
+  const View codes(data, DType::mxfp4, shape, {}, device);
+  if (layout == Layout::gguf) return view(layout, codes);
+  return view(layout, codes, View(scales, DType::e8m0, storage(layout, shape).scales, {}, device));
+}
+
+struct Options {
+  Rule rule = Rule::even;
+  void* stream = nullptr;
+  const Executor* executor = nullptr;
+};
+
+}  // namespace mxfp4
+
+namespace detail {
+
+// Calls one of the C functions that take (context, from, to, options).
+template <class Function>
+void call(Function function, const Context& context, const View& from, const View& to,
+          const mxfp4::Options& options) {
+  const tilemul_view c_from = from.c_view();
+  const tilemul_view c_to = to.c_view();
+  const tilemul_mxfp4_options c_options{sizeof c_options, options.stream, options.executor,
+                                        static_cast<tilemul_scale_rule>(options.rule), 0};
+  check(function(context.handle(), &c_from, &c_to, &c_options));
+}
+
+}  // namespace detail
+
+namespace mxfp4 {
+
+inline void quantize(const Context& context, const View& from, const View& to,
+                     const Options& options = {}) {
+  detail::call(tilemul_mxfp4_quantize, context, from, to, options);
+}
+
+inline void dequantize(const Context& context, const View& from, const View& to,
+                       const Options& options = {}) {
+  detail::call(tilemul_mxfp4_dequantize, context, from, to, options);
+}
+
+inline void convert(const Context& context, const View& from, const View& to,
+                    const Options& options = {}) {
+  detail::call(tilemul_mxfp4_convert, context, from, to, options);
+}
+
+}  // namespace mxfp4
 
 }  // namespace tilemul
 

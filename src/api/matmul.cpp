@@ -11,26 +11,45 @@ tilemul_matmul_options read_matmul_options(const tilemul_matmul_options* given) 
   return read_options<tilemul_matmul_options>(given, TILEMUL_MATMUL_OPTIONS_INIT);
 }
 
-// A checked call, ready for its backend.
-struct Call {
-  Call(tilemul_context* context, const tilemul_view* a, const tilemul_view* b,
-       const tilemul_view* y, const tilemul_matmul_options& options, core::Addresses addresses)
+// A call's backend, and what is lent to it.
+struct Target {
+  Target(tilemul_context* context, const tilemul_matmul_options& options)
       : backend(*required(context, "context").backend),
-        resources(resources_of(*context, options.executor, options.stream)),
-        problem(core::make_problem(backend.device(), a, b, y, options, addresses)) {
+        resources(resources_of(*context, options.executor, options.stream)) {
     resources.workspace = options.workspace;
     resources.workspace_size = options.workspace_size;
   }
 
   core::Backend& backend;
   core::Resources resources;
+};
+
+// Checked calls, ready for their backend.
+
+struct Call : Target {
+  Call(tilemul_context* context, const tilemul_view* a, const tilemul_view* b,
+       const tilemul_view* y, const tilemul_matmul_options& options, core::Addresses addresses)
+      : Target(context, options),
+        problem(core::make_problem(backend.device(), a, b, y, options, addresses)) {}
+
   core::Problem problem;
+};
+
+struct GatherCall : Target {
+  GatherCall(tilemul_context* context, const tilemul_view* a, const tilemul_view* b,
+             const tilemul_view* index, const tilemul_view* y,
+             const tilemul_matmul_options& options, core::Addresses addresses)
+      : Target(context, options),
+        gather(core::make_gather(backend.device(), a, b, index, y, options, addresses)) {}
+
+  core::Gather gather;
 };
 
 }  // namespace
 }  // namespace tilemul::api
 
 using tilemul::api::Call;
+using tilemul::api::GatherCall;
 using tilemul::api::guarded;
 using tilemul::api::read_matmul_options;
 using tilemul::api::required;
@@ -76,5 +95,29 @@ tilemul_status tilemul_explain(tilemul_context* context, const tilemul_view* a,
     latest = call.problem.empty() ? "none\nY is empty, so nothing runs.\n"
                                   : call.backend.explain(call.problem, call.resources);
     required(text, "text") = latest.c_str();
+  });
+}
+
+tilemul_status tilemul_gather_matmul(tilemul_context* context, const tilemul_view* a,
+                                     const tilemul_view* b, const tilemul_view* index,
+                                     const tilemul_view* y, const tilemul_matmul_options* options) {
+  return guarded("gather_matmul", [&] {
+    const GatherCall call(context, a, b, index, y, read_matmul_options(options),
+                          Addresses::checked);
+    if (!call.gather.problem.empty()) call.backend.gather_matmul(call.gather, call.resources);
+  });
+}
+
+tilemul_status tilemul_gather_workspace_size(tilemul_context* context, const tilemul_view* a,
+                                             const tilemul_view* b, const tilemul_view* index,
+                                             const tilemul_view* y,
+                                             const tilemul_matmul_options* options, size_t* bytes) {
+  return guarded("gather_workspace_size", [&] {
+    const GatherCall call(context, a, b, index, y, read_matmul_options(options),
+                          Addresses::ignored);
+    required(bytes, "bytes") =
+        call.gather.problem.empty()
+            ? 0
+            : static_cast<size_t>(call.backend.gather_workspace_size(call.gather, call.resources));
   });
 }

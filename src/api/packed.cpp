@@ -17,7 +17,11 @@ struct tilemul_packed {
 namespace tilemul::api {
 namespace {
 
-// A checked call on strided weights, ready for its backend.
+core::Weights as_weights(const core::Packed& packed) {
+  return {&packed.view(), "packed", ""};
+}
+
+// A checked call on unpacked weights, ready for its backend.
 struct PackCall {
   PackCall(tilemul_context* context, const tilemul_view* b, const tilemul_pack_options* given)
       : backend(*required(context, "context").backend),
@@ -32,14 +36,32 @@ struct PackCall {
 
   tilemul_packed* pack(std::byte* memory, std::shared_ptr<void> owner) const {
     const core::Packed packed(weights, backend.packed_layout(), memory, std::move(owner));
-    if (!weights.empty) backend.pack(core::Repacking(weights, packed), resources);
+    if (weights.empty) return new tilemul_packed{packed};
+    if (weights.is_mxfp4()) {
+      backend.convert(core::Conversion(weights, as_weights(packed)), resources);
+    } else {
+      backend.pack(core::Repacking(weights, packed), resources);
+    }
     return new tilemul_packed{packed};
+  }
+
+  void unpack(const core::Packed& packed) const {
+    if (weights.empty) return;
+    if (weights.is_mxfp4()) {
+      backend.convert(core::Conversion(as_weights(packed), weights), resources);
+    } else {
+      backend.unpack(core::Repacking(weights, packed), resources);
+    }
+  }
+
+  void require_data() const {
+    weights.for_each_array([](const core::Array& array) { array.require_data(); });
   }
 
   core::Backend& backend;
   tilemul_pack_options options;
   core::Resources resources;
-  core::Array weights;
+  core::Weights weights;
 };
 
 void check_lent_memory(const PackCall& call, void* memory, std::size_t bytes) {
@@ -50,30 +72,28 @@ void check_lent_memory(const PackCall& call, void* memory, std::size_t bytes) {
     core::refuse("memory has ", static_cast<std::int64_t>(bytes), " bytes, but ",
                  describe(call.weights), " and needs ", needed);
   }
-  const std::int64_t count = call.data_size() / formats::size_of(call.weights.type);
-  tilemul_view view = *call.weights.source;
+  const std::int64_t count = call.data_size();
+  tilemul_view view{};
   view.data = core::align_to_line(memory);
+  view.dtype = TILEMUL_E8M0;  // any type of one byte
   view.rank = 1;
   view.shape = &count;
-  view.strides = nullptr;
-  core::require_disjoint(core::Array(&view, "memory"), call.weights);
+  const core::Array lent(&view, "memory", core::Accepts::scales);
+  call.weights.for_each_array([&](const core::Array& array) { require_disjoint(lent, array); });
 }
 
 void check_destination(const PackCall& call, const core::Packed& packed) {
-  const core::Array source(&packed.view(), "packed");
-  const core::Array& destination = call.weights;
+  const core::Weights source = as_weights(packed);
+  const core::Weights& destination = call.weights;
   source.require_device(call.backend.device());
   if (!std::ranges::equal(source.dims(), destination.dims())) {
     core::refuse(describe(source), ", but ", describe(destination), ", which its flags make ",
                  destination.dims());
   }
-  if (source.type != destination.type) {
-    core::refuse("packed is ", name_of(source.type), ", but b is ", name_of(destination.type));
+  if (source.source->dtype != destination.source->dtype) {
+    core::refuse("packed is ", type_name(source), ", but b is ", type_name(destination));
   }
-  destination.require_data();
-  destination.require_writable();
-  core::require_no_self_overlap(destination);
-  core::require_disjoint(destination, source);
+  core::require_separate_output(destination, source);
 }
 
 }  // namespace
@@ -88,7 +108,7 @@ tilemul_status tilemul_pack(tilemul_context* context, const tilemul_view* b,
   return guarded("pack", [&] {
     required(packed, "packed") = nullptr;
     const PackCall call(context, b, options);
-    call.weights.require_data();
+    call.require_data();
     const std::shared_ptr<void> memory = call.backend.allocate(call.data_size());
     *packed = call.pack(static_cast<std::byte*>(memory.get()), memory);
   });
@@ -107,7 +127,7 @@ tilemul_status tilemul_pack_into(tilemul_context* context, const tilemul_view* b
   return guarded("pack_into", [&] {
     required(packed, "packed") = nullptr;
     const PackCall call(context, b, options);
-    call.weights.require_data();
+    call.require_data();
     tilemul::api::check_lent_memory(call, memory, bytes);
     *packed = call.pack(tilemul::core::align_to_line(memory), nullptr);
   });
@@ -119,8 +139,7 @@ tilemul_status tilemul_unpack(tilemul_context* context, const tilemul_packed* pa
     const tilemul::core::Packed& source = required(packed, "packed").weights;
     const PackCall call(context, b, options);
     tilemul::api::check_destination(call, source);
-    if (call.weights.empty) return;
-    call.backend.unpack(tilemul::core::Repacking(call.weights, source), call.resources);
+    call.unpack(source);
   });
 }
 

@@ -20,11 +20,14 @@ const cpu::InstructionSet& instruction_set(const std::string& name) {
   return *found;
 }
 
-Context cpu_context(const cpu::InstructionSet& isa, const cpu::Kernel* forced) {
+Context cpu_context(const cpu::InstructionSet& isa, const cpu::Kernel* forced = nullptr,
+                    const cpu::mx::Kernel* forced_mx = nullptr) {
+  cpu::Machine machine(isa, cpu::detect_caches());
+  machine.forced = forced;
+  machine.forced_mx = forced_mx;
   tilemul_context* context = nullptr;
-  detail::check(api::guarded("support", [&] {
-    context = new tilemul_context(std::make_unique<cpu::Backend>(isa, forced));
-  }));
+  detail::check(api::guarded(
+      "support", [&] { context = new tilemul_context(std::make_unique<cpu::Backend>(machine)); }));
   return Context(context);
 }
 
@@ -42,7 +45,7 @@ std::string isa(const Context& context) {
 }
 
 Context context_with_isa(const std::string& isa) {
-  return cpu_context(instruction_set(isa), nullptr);
+  return cpu_context(instruction_set(isa));
 }
 
 std::vector<KernelInfo> kernels() {
@@ -57,18 +60,42 @@ std::vector<KernelInfo> kernels() {
   return list;
 }
 
+std::vector<KernelInfo> mxfp4_kernels() {
+  std::vector<KernelInfo> list;
+  for (const auto* usable : cpu::usable_instruction_sets()) {
+    for (const cpu::mx::Kernel& kernel : usable->mx->kernels) {
+      list.push_back(
+          {cpu::name_of(*usable, kernel), usable->name, DType::mxfp4, true, kernel.rows,
+           kernel.columns,
+           kernel.family == cpu::mx::Family::floats ? QuantizeA::none : QuantizeA::int8});
+    }
+  }
+  return list;
+}
+
 Context context_with_kernel(const KernelInfo& kernel) {
   const cpu::InstructionSet& isa = instruction_set(kernel.isa);
   for (const cpu::Kernel& candidate : isa.kernels) {
     if (cpu::name_of(isa, candidate) == kernel.name) return cpu_context(isa, &candidate);
+  }
+  for (const cpu::mx::Kernel& candidate : isa.mx->kernels) {
+    if (cpu::name_of(isa, candidate) == kernel.name) return cpu_context(isa, nullptr, &candidate);
   }
   throw Error(TILEMUL_INVALID_ARGUMENT, "there is no kernel \"" + kernel.name + "\"");
 }
 
 double measure_flops(const Context& context, double seconds) {
   cpu::Backend& backend = cpu_backend(context);
-  return cpu::measure_flops(*backend.machine().isa, cpu::Team(backend.pool(), nullptr),
-                            context.num_threads(), seconds);
+  return cpu::measure_operations(backend.machine().isa->spin_multiply_adds,
+                                 cpu::Team(backend.pool(), nullptr), context.num_threads(),
+                                 seconds);
+}
+
+double measure_integer_ops(const Context& context, double seconds) {
+  cpu::Backend& backend = cpu_backend(context);
+  return cpu::measure_operations(backend.machine().isa->mx->spin_multiply_adds,
+                                 cpu::Team(backend.pool(), nullptr), context.num_threads(),
+                                 seconds);
 }
 
 double measure_read_bandwidth(const Context& context,

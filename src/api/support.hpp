@@ -35,13 +35,16 @@ struct KernelInfo {
   bool trans_b = false;  // reads weights stored [N, K], and not [K, N]
   int rows = 0;          // its tile
   int columns = 0;
+  QuantizeA quantize_a = QuantizeA::none;  // those for int8 serve the mxfp4 mode too
 };
 
 // The kernels that this CPU can run.
 std::vector<KernelInfo> kernels();
+std::vector<KernelInfo> mxfp4_kernels();
 
 // A CPU context that uses this kernel, whatever the sizes, for calls whose B is dense, unpacked
-// and of the kernel's type and layout. Rows that do not fill its tile go to its lower twins.
+// and of the kernel's type and layout, or any MXFP4 if that is its type. Rows that do not fill its
+// tile go to its lower twins.
 Context context_with_kernel(const KernelInfo& kernel);
 
 // Ceilings. Each call is one short measurement on the context's threads, so that a caller can
@@ -49,6 +52,9 @@ Context context_with_kernel(const KernelInfo& kernel);
 
 // Floating-point operations per second of register-only f32 multiply-adds, for about `seconds`.
 double measure_flops(const Context& context, double seconds);
+
+// The same for the byte multiply-adds that quantised A uses.
+double measure_integer_ops(const Context& context, double seconds);
 
 // Bytes per second of reading all the buffers, over as many whole passes as fit in `seconds`, and
 // at least one.

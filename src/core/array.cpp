@@ -3,11 +3,41 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "core/integers.hpp"
+
 namespace tilemul::core {
 namespace {
 
-// Far above any address space, and low enough that sums of a few offsets cannot overflow.
-constexpr std::int64_t kMaxSpan = std::int64_t{1} << 60;
+struct DType {
+  const char* name;
+  std::int64_t stride_unit;  // in bytes
+};
+constexpr std::array<DType, 7> kDTypes = {
+    {{"f32", 4}, {"f16", 2}, {"bf16", 2}, {"mxfp4", 1}, {"e8m0", 1}, {"i32", 4}, {"i64", 8}}};
+
+bool is_accepted(tilemul_dtype dtype, Accepts accepts) {
+  switch (accepts) {
+    case Accepts::floats: return dtype >= TILEMUL_F32 && dtype <= TILEMUL_BF16;
+    case Accepts::weights: return dtype >= TILEMUL_F32 && dtype <= TILEMUL_MXFP4;
+    case Accepts::mxfp4: return dtype == TILEMUL_MXFP4;
+    case Accepts::scales: return dtype == TILEMUL_E8M0;
+    case Accepts::index: return dtype == TILEMUL_I32 || dtype == TILEMUL_I64;
+  }
+  return false;
+}
+
+[[noreturn]] void refuse_dtype(const char* name, tilemul_dtype given, Accepts accepts) {
+  std::string accepted;
+  for (tilemul_dtype dtype = 0; dtype < std::ssize(kDTypes); ++dtype) {
+    if (!is_accepted(dtype, accepts)) continue;
+    const char* joint = is_accepted(dtype + 1, accepts) ? ", " : " or ";
+    accepted += concat(accepted.empty() ? "" : joint, kDTypes[dtype].name, " (", dtype, ")");
+  }
+  const bool known = given >= 0 && given < std::ssize(kDTypes);
+  fail(TILEMUL_UNSUPPORTED_TYPE, name, " has dtype ",
+       known ? concat(kDTypes[given].name, " (", given, ")") : concat(given), ", but must be ",
+       accepted);
+}
 
 List given_shape(const tilemul_view& view) {
   return {view.shape, static_cast<std::size_t>(view.rank)};
@@ -22,30 +52,51 @@ List given_shape(const tilemul_view& view) {
 
 }  // namespace
 
-Array::Array(const tilemul_view* view, const char* argument) : name(argument), source(view) {
+Array::Array(const tilemul_view* view, const char* argument, Accepts accepts)
+    : name(argument), source(view) {
   if (view == nullptr) refuse(name, " is NULL");
-  if (view->dtype < 0 || view->dtype >= formats::kTypeCount) {
-    fail(TILEMUL_UNSUPPORTED_TYPE, name, " has dtype ", view->dtype,
-         ", which is none of f32 (0), f16 (1) and bf16 (2)");
-  }
+  if (!is_accepted(view->dtype, accepts)) refuse_dtype(name, view->dtype, accepts);
   if (view->rank < 0 || view->rank > TILEMUL_MAX_RANK) {
     refuse(name, " has rank ", view->rank, ", outside 0 to ", TILEMUL_MAX_RANK);
   }
   if (view->rank > 0 && view->shape == nullptr) {
     refuse(name, " has rank ", view->rank, ", but its shape is NULL");
   }
-  packed = view->layout == TILEMUL_LAYOUT_PACKED;
-  if (!packed && view->layout != TILEMUL_LAYOUT_STRIDED) {
-    refuse(name, " has the unknown layout ", view->layout);
+  data = static_cast<std::byte*>(view->data);
+  type = view->dtype < formats::kTypeCount ? static_cast<Type>(view->dtype) : Type::f32;
+  element_size = kDTypes[view->dtype].stride_unit;
+  rank = view->rank;
+  read_layout();
+  read_shape();
+  if (is_mxfp4()) read_mxfp4_rows();
+  read_strides();
+  if (packed && !empty) cover_packed_padding();
+}
+
+void Array::read_layout() {
+  packed = source->layout == TILEMUL_LAYOUT_PACKED;
+  if (source->layout == TILEMUL_LAYOUT_STRIDED) return;
+  if (source->layout < 0 || source->layout >= formats::mx::kLayoutCount) {
+    refuse(name, " has the unknown layout ", source->layout);
   }
-  if (packed && (view->layout_data == nullptr || view->strides == nullptr)) {
+  if (!packed && !is_mxfp4()) {
+    refuse(name, " is ", type_name(*this), ", but has the layout ", name_of(layout()), " (",
+           source->layout, "), which is for MXFP4");
+  }
+  if (packed && (source->layout_data == nullptr || source->strides == nullptr || rank == 0)) {
     refuse(name, " claims the packed layout, but does not come from packed weights");
   }
-  data = static_cast<std::byte*>(view->data);
-  type = static_cast<Type>(view->dtype);
-  rank = view->rank;
-  read_shape();
-  read_strides();
+}
+
+void Array::read_mxfp4_rows() {
+  if (rank == 0) refuse(name, " has rank 0, but needs at least one axis");
+  const int axis = packed && rank > 1 ? rank - 2 : rank - 1;
+  if (!empty && source->strides != nullptr && source->strides[axis] != 1) {
+    refuse(describe(*this), " with strides ", List(source->strides, dims().size()),
+           ", but the strides of MXFP4 count bytes, and that of K must be 1");
+  }
+  element_size = shape[axis] / formats::mx::kBlock * formats::mx::block_bytes(layout());
+  mxfp4_depth_axis = axis;
 }
 
 void Array::read_shape() {
@@ -66,10 +117,14 @@ void Array::read_strides() {
     std::fill_n(strides.begin(), rank, 0);
     return;
   }
-  const std::int64_t size = formats::size_of(type);
-  std::int64_t dense = 1;
-  span = size;
+  const std::int64_t size = kDTypes[source->dtype].stride_unit;
+  std::int64_t dense = is_mxfp4() ? element_size : 1;
+  span = element_size;
   for (int axis = rank - 1; axis >= 0; --axis) {
+    if (axis == mxfp4_depth_axis) {
+      strides[axis] = 0;
+      continue;
+    }
     const std::int64_t given = source->strides != nullptr ? source->strides[axis] : dense;
     dense *= shape[axis];
     std::int64_t reach = 0;
@@ -84,8 +139,17 @@ void Array::read_strides() {
   }
 }
 
+// The last columns lie among those that pad them.
+void Array::cover_packed_padding() {
+  const auto& padding = *static_cast<const PackedLayout*>(source->layout_data);
+  const std::int64_t columns = columns_of(dims());
+  const std::int64_t column_bytes = is_mxfp4() ? element_size : depth_of(dims()) * element_size;
+  span += (round_up(columns, padding.column_multiple) - columns) * column_bytes;
+}
+
 void Array::permute(bool trans, bool trans_batch) {
   if (rank < 2) return;
+  if (trans && is_mxfp4()) mxfp4_depth_axis = rank - 2;
   for (auto* list : {shape.data(), strides.data()}) {
     if (trans_batch) std::rotate(list, list + 1, list + rank - 1);
     if (trans) std::swap(list[rank - 2], list[rank - 1]);
@@ -97,9 +161,13 @@ void Array::require_device(tilemul_device expected) const {
     refuse(name, " is on device ", name_of(source->device), ", but the context is on ",
            name_of(expected));
   }
+  if (is_mxfp4() && expected.type != TILEMUL_DEVICE_CPU) {
+    fail(TILEMUL_UNSUPPORTED_TYPE, name, " is MXFP4, which only the CPU has, but it is on ",
+         name_of(expected));
+  }
 }
 
-void Array::require_strided() const {
+void Array::require_unpacked() const {
   if (packed) refuse(name, " is packed, which only the b of a product may be");
 }
 
@@ -109,6 +177,10 @@ void Array::require_data() const {
 
 void Array::require_writable() const {
   if ((source->flags & TILEMUL_VIEW_READ_ONLY) != 0) refuse(name, " is read-only");
+}
+
+const char* type_name(const Array& array) {
+  return kDTypes[array.source->dtype].name;
 }
 
 std::string describe(const Array& array) {

@@ -10,16 +10,34 @@
 
 #include "core/failure.hpp"
 #include "formats/dtype.hpp"
+#include "formats/mxfp4_layout.hpp"
 
 namespace tilemul::core {
 
 using formats::Type;
 
+// Far above any address space, and low enough that sums of a few offsets cannot overflow.
+inline constexpr std::int64_t kMaxSpan = std::int64_t{1} << 60;
+
+// The types that an argument may have. Weights are floats or MXFP4.
+enum class Accepts { floats, weights, mxfp4, scales, index };
+
+// What a backend pads each matrix of packed weights to.
+struct PackedLayout {
+  std::int64_t depth_multiple;
+  std::int64_t column_multiple;
+};
+
+// In MXFP4, K has the stride 0 and a whole row counts as one element.
+//
 // Only the first `rank` entries of the two lists are set: clearing all 64 would cost a tiny
 // product more than its arithmetic.
 struct Array {
   // Refuses a view that is malformed, or whose sizes overflow. `argument` names it in messages.
-  Array(const tilemul_view* view, const char* argument);
+  Array(const tilemul_view* view, const char* argument, Accepts accepts = Accepts::floats);
+
+  bool is_mxfp4() const { return source->dtype == TILEMUL_MXFP4; }
+  formats::mx::Layout layout() const { return static_cast<formats::mx::Layout>(source->layout); }
 
   List dims() const { return {shape.data(), static_cast<std::size_t>(rank)}; }
 
@@ -27,17 +45,19 @@ struct Array {
   void permute(bool trans, bool trans_batch);
 
   void require_device(tilemul_device expected) const;
-  void require_strided() const;
+  void require_unpacked() const;
   void require_data() const;
   void require_writable() const;
 
   const char* name;
   const tilemul_view* source;
   std::byte* data;
-  Type type;
+  Type type;  // of floats
+  std::int64_t element_size;
   bool packed;  // then the last two strides mean what the backend that packed it says
   bool empty;
   int rank;
+  int mxfp4_depth_axis = -1;
   std::array<std::int64_t, TILEMUL_MAX_RANK> shape;
   std::array<std::int64_t, TILEMUL_MAX_RANK> strides;  // 0 where the extent is 1
 
@@ -46,9 +66,23 @@ struct Array {
   std::int64_t span = 0;
 
  private:
+  void read_layout();
   void read_shape();
+  void read_mxfp4_rows();
   void read_strides();
+  void cover_packed_padding();
 };
+
+// Of op(B), which is [..., K, N]. A vector is one column.
+inline std::int64_t depth_of(List shape) {
+  return shape[shape.size() == 1 ? 0 : shape.size() - 2];
+}
+inline std::int64_t columns_of(List shape) {
+  return shape.size() == 1 ? 1 : shape.back();
+}
+
+// "f16", "mxfp4"
+const char* type_name(const Array& array);
 
 // "a is [2, 3]", with the shape as the caller gave it.
 std::string describe(const Array& array);

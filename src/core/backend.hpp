@@ -7,6 +7,8 @@
 #include <memory>
 #include <string>
 
+#include "core/conversion.hpp"
+#include "core/gather.hpp"
 #include "core/packed.hpp"
 #include "core/problem.hpp"
 
@@ -45,6 +47,24 @@ class Backend {
   virtual std::shared_ptr<void> allocate(std::int64_t bytes) = 0;
   virtual void pack(const Repacking& job, const Resources& resources) = 0;
   virtual void unpack(const Repacking& job, const Resources& resources) = 0;
+
+  // Not every device has these.
+  virtual void convert(const Conversion& /*job*/, const Resources& /*resources*/) {
+    refuse_absent("MXFP4");
+  }
+  virtual void gather_matmul(const Gather& /*gather*/, const Resources& /*resources*/) {
+    refuse_absent("gather_matmul");
+  }
+  virtual std::int64_t gather_workspace_size(const Gather& /*gather*/,
+                                             const Resources& /*resources*/) const {
+    refuse_absent("gather_matmul");
+  }
+
+ private:
+  [[noreturn]] void refuse_absent(const char* feature) const {
+    fail(TILEMUL_DEVICE_ERROR, "the context is on ", name_of(device()), ", but only the CPU has ",
+         feature);
+  }
 };
 
 }  // namespace tilemul::core

@@ -24,10 +24,10 @@ std::int64_t stride_from_end(const Array& array, int back) {
 struct Operands {
   Operands(const tilemul_view* a_view, const tilemul_view* b_view,
            const tilemul_matmul_options& options)
-      : a(a_view, "a"), b(b_view, "b") {
+      : a(a_view, "a"), b(b_view, "b", "b.scales") {
     check_flags(options);
     a.permute(options.trans_a != 0, options.trans_batch_a != 0);
-    b.permute(options.trans_b != 0, options.trans_batch_b != 0);
+    b.apply_flags(options.trans_b != 0, options.trans_batch_b != 0);
     m = extent_from_end(a, 2);
     k = extent_from_end(a, 1);
     n = b.rank == 1 ? 1 : extent_from_end(b, 1);
@@ -42,7 +42,7 @@ struct Operands {
   List dims() const { return {shape.data(), static_cast<std::size_t>(rank)}; }
 
   Array a;
-  Array b;
+  Weights b;
   std::int64_t m;
   std::int64_t n;
   std::int64_t k;
@@ -54,7 +54,7 @@ struct Operands {
   std::string describe_both() const { return concat(describe(a), " and ", describe(b)); }
 
   void check_flags(const tilemul_matmul_options& options) const {
-    a.require_strided();
+    a.require_unpacked();
     require_matrix_or_vector(a);
     require_matrix_or_vector(b);
     if (b.packed && (options.trans_b != 0 || options.trans_batch_b != 0)) {
@@ -71,7 +71,7 @@ struct Operands {
   [[noreturn]] void refuse_depths(std::int64_t b_depth,
                                   const tilemul_matmul_options& options) const {
     const char* hint = "";
-    if (b.rank > 1 && n == k) {
+    if (b.rank > 1 && n == k && !b.is_mxfp4()) {
       hint = options.trans_b != 0 ? " Is trans_b set by mistake?" : " Did you mean trans_b?";
     } else if (a.rank > 1 && m == b_depth) {
       hint = options.trans_a != 0 ? " Is trans_a set by mistake?" : " Did you mean trans_a?";
@@ -92,13 +92,50 @@ struct Operands {
   }
 };
 
-void require_broadcasts(const Array& bias, const Array& y) {
-  bool fits = bias.rank <= y.rank;
+void require_broadcasts(const Array& bias, List shape, const char* whose) {
+  bool fits = bias.rank <= std::ssize(shape);
   for (int back = 1; fits && back <= bias.rank; ++back) {
     const std::int64_t extent = extent_from_end(bias, back);
-    fits = extent == 1 || extent == extent_from_end(y, back);
+    fits = extent == 1 || extent == shape[shape.size() - back];
   }
-  if (!fits) refuse(describe(bias), ", which does not broadcast to y's shape, ", y.dims());
+  if (!fits) refuse(describe(bias), ", which does not broadcast to ", whose, ", ", shape);
+}
+
+// What both kinds of product ask of their options, their devices and the shape of y.
+void check_call(tilemul_device device, const Operands& operands, const Array& y, List y_shape,
+                const tilemul_matmul_options& options) {
+  y.require_unpacked();
+  operands.a.require_device(device);
+  operands.b.for_each_array([&](const Array& array) { array.require_device(device); });
+  y.require_device(device);
+  if (!std::ranges::equal(y.dims(), y_shape)) {
+    refuse(describe(operands.a), " and ", describe(operands.b), ", so y must be ", y_shape,
+           ", but ", describe(y));
+  }
+  if (options.activation < 0 || options.activation >= kActivationCount) {
+    refuse("activation is ", options.activation, ", outside 0 to ", kActivationCount - 1);
+  }
+  if (options.quantize_a < 0 || options.quantize_a >= kQuantizeACount) {
+    refuse("quantize_a is ", options.quantize_a, ", outside 0 to ", kQuantizeACount - 1);
+  }
+  if (options.quantize_a != TILEMUL_QUANTIZE_A_NONE && !operands.b.is_mxfp4()) {
+    refuse("quantize_a is ", name_of(static_cast<QuantizeA>(options.quantize_a)),
+           ", which needs MXFP4 weights, but b is ", type_name(operands.b));
+  }
+}
+
+// Returns body(bias), where the bias is null if the call must not read one.
+template <class Body>
+auto with_bias(tilemul_device device, const tilemul_matmul_options& options, List shape,
+               const char* whose, const Body& body) {
+  if (options.bias == nullptr) return body(nullptr);
+  const Array bias(options.bias, "bias");
+  bias.require_unpacked();
+  bias.require_device(device);
+  require_broadcasts(bias, shape, whose);
+  // By its bits: where the caller treats subnormals as zero, a comparison would too.
+  const bool beta_is_zero = (std::bit_cast<std::uint32_t>(options.beta) << 1) == 0;
+  return body(beta_is_zero ? nullptr : &bias);
 }
 
 bool is_exactly(const Array& bias, const Array& y) {
@@ -109,18 +146,26 @@ bool is_exactly(const Array& bias, const Array& y) {
   return true;
 }
 
-void check_addresses(const Operands& operands, const Array& y, const Array* bias,
+// `others` are further inputs, which may be null.
+void check_addresses(const Operands& operands, const Array& y,
+                     std::initializer_list<const Array*> others,
                      const tilemul_matmul_options& options) {
-  for (const Array* array : {&operands.a, &operands.b, &y, bias}) {
-    if (array == nullptr) continue;
-    array->require_data();
-    require_outside_workspace(*array, options.workspace, options.workspace_size);
-  }
+  const auto check = [&](const Array& array) {
+    array.require_data();
+    require_outside_workspace(array, options.workspace, options.workspace_size);
+  };
+  const auto check_input = [&](const Array& input) {
+    check(input);
+    require_disjoint(y, input);
+  };
+  check(y);
   y.require_writable();
   require_no_self_overlap(y);
-  require_disjoint(y, operands.a);
-  require_disjoint(y, operands.b);
-  if (bias != nullptr && !is_exactly(*bias, y)) require_disjoint(y, *bias);
+  check_input(operands.a);
+  operands.b.for_each_array(check_input);
+  for (const Array* other : others) {
+    if (other != nullptr) check_input(*other);
+  }
 }
 
 // The matrix of an array that has Y's axes, which lack the one that a vector operand adds.
@@ -131,25 +176,64 @@ Matrix like_result(const Array& array, const Operands& operands) {
           has_columns ? stride_from_end(array, 1) : 0};
 }
 
-void fill_operands(Problem& problem, const Operands& operands, const Array& y, const Array* bias) {
+// All but y, the bias and the batch.
+void fill_factors(Problem& problem, const Operands& operands,
+                  const tilemul_matmul_options& options) {
   const Array& a = operands.a;
-  const Array& b = operands.b;
+  const Weights& b = operands.b;
   problem.m = operands.m;
   problem.n = operands.n;
   problem.k = operands.k;
+  // An empty sum is zero whatever alpha is, infinity included.
+  problem.alpha = operands.k == 0 ? 1.0F : options.alpha;
+  problem.beta = options.beta;
+  problem.activation = static_cast<Activation>(options.activation);
   problem.a = {a.data, a.type, stride_from_end(a, 2), stride_from_end(a, 1)};
+  problem.b_is_packed = b.packed;
+  if (b.is_mxfp4()) {
+    if (operands.k == 0) return;  // then the type of the weights is of no account
+    problem.mx = b.mx_matrix();
+    problem.quantize_a = static_cast<QuantizeA>(options.quantize_a);
+    return;
+  }
   problem.b = {b.data, b.type, stride_from_end(b, 2), stride_from_end(b, 1)};
   if (b.rank == 1) problem.b = problem.b.transposed();
   if (b.packed) problem.b = {b.data, b.type, 0, 0};
-  problem.b_is_packed = b.packed;
+}
+
+void fill_result(Problem& problem, const Operands& operands, const Array& y, const Array* bias) {
+  const Weights& b = operands.b;
   problem.y = like_result(y, operands);
   problem.has_bias = bias != nullptr;
   if (bias != nullptr) problem.bias = like_result(*bias, operands);
   for (int axis = 0; axis < operands.batch_rank; ++axis) {
     const int back = operands.batch_rank + 2 - axis;
     problem.batch.append({y.shape[axis],
-                          {stride_from_end(a, back), stride_from_end(b, back), y.strides[axis],
-                           bias != nullptr ? stride_from_end(*bias, y.rank - axis) : 0}});
+                          {.a = stride_from_end(operands.a, back),
+                           .b = stride_from_end(b, back),
+                           .y = y.strides[axis],
+                           .bias = bias != nullptr ? stride_from_end(*bias, y.rank - axis) : 0,
+                           .scales = b.scales ? stride_from_end(*b.scales, back) : 0}});
+  }
+}
+
+void check_gather_shapes(const Operands& operands, const Array& index) {
+  if (operands.a.rank != 2) refuse(describe(operands.a), ", but must have two axes");
+  if (operands.b.rank != 3) {
+    refuse(describe(operands.b), ", but must have three axes, of which the first is the experts");
+  }
+  if (index.rank != 1 || index.shape[0] != operands.m) {
+    refuse(describe(operands.a), ", so index must be [", operands.m, "], but ", describe(index));
+  }
+}
+
+void require_known_experts(const Gather& gather, const Operands& operands) {
+  for (std::int64_t row = 0; row < operands.m; ++row) {
+    const std::int64_t expert = gather.expert_of(row);
+    if (expert < 0 || expert >= gather.experts) {
+      refuse("index[", row, "] is ", expert, ", but ", describe(operands.b), ", which has ",
+             gather.experts, " experts");
+    }
   }
 }
 
@@ -167,49 +251,74 @@ Problem make_problem(tilemul_device device, const tilemul_view* a, const tilemul
                      Addresses addresses) {
   const Operands operands(a, b, options);
   const Array result(y, "y");
-  result.require_strided();
-  for (const Array* array : {&operands.a, &operands.b, &result}) array->require_device(device);
-  if (!std::ranges::equal(result.dims(), operands.dims())) {
-    refuse(describe(operands.a), " and ", describe(operands.b), ", so y must be ", operands.dims(),
-           ", but ", describe(result));
-  }
-  if (options.activation < 0 || options.activation >= kActivationCount) {
-    refuse("activation is ", options.activation, ", outside 0 to ", kActivationCount - 1);
-  }
-
-  const auto check_and_reduce = [&](const Array* bias) {
-    if (addresses == Addresses::checked) check_addresses(operands, result, bias, options);
+  check_call(device, operands, result, operands.dims(), options);
+  return with_bias(device, options, result.dims(), "y's shape", [&](const Array* bias) {
+    if (addresses == Addresses::checked) {
+      const bool accumulates = bias != nullptr && is_exactly(*bias, result);
+      check_addresses(operands, result, {accumulates ? nullptr : bias}, options);
+    }
     Problem problem;
     if (result.empty) return problem;
-    // An empty sum is zero whatever alpha is, infinity included.
-    problem.alpha = operands.k == 0 ? 1.0F : options.alpha;
-    problem.beta = options.beta;
-    problem.activation = static_cast<Activation>(options.activation);
-    fill_operands(problem, operands, result, bias);
+    fill_factors(problem, operands, options);
+    fill_result(problem, operands, result, bias);
     problem.canonicalize();
     return problem;
-  };
-  if (options.bias == nullptr) return check_and_reduce(nullptr);
-
-  const Array bias(options.bias, "bias");
-  bias.require_strided();
-  bias.require_device(device);
-  require_broadcasts(bias, result);
-  // By its bits: where the caller treats subnormals as zero, a comparison would too.
-  const bool beta_is_zero = (std::bit_cast<std::uint32_t>(options.beta) << 1) == 0;
-  return check_and_reduce(beta_is_zero ? nullptr : &bias);
+  });
 }
 
-Array make_weights(tilemul_device device, const tilemul_view* b,
-                   const tilemul_pack_options& options) {
-  Array weights(b, "b");
+Gather make_gather(tilemul_device device, const tilemul_view* a, const tilemul_view* b,
+                   const tilemul_view* index, const tilemul_view* y,
+                   const tilemul_matmul_options& options, Addresses addresses) {
+  if (options.trans_batch_a != 0 || options.trans_batch_b != 0) {
+    refuse(options.trans_batch_a != 0 ? "trans_batch_a" : "trans_batch_b",
+           " is set, but a has no batch here");
+  }
+  const Operands operands(a, b, options);
+  const Array result(y, "y");
+  const Array choices(index, "index", Accepts::index);
+  choices.require_unpacked();
+  choices.require_device(device);
+  check_gather_shapes(operands, choices);
+  check_call(device, operands, result, std::array{operands.m, operands.n}, options);
+
+  const std::array bias_shape{operands.b.shape[0], operands.n};
+  return with_bias(device, options, bias_shape, "the experts and columns", [&](const Array* bias) {
+    Gather gather;
+    gather.experts = operands.b.shape[0];
+    gather.index = choices.data;
+    gather.index_stride = choices.strides[0];
+    gather.index_is_wide = index->dtype == TILEMUL_I64;
+    if (addresses == Addresses::checked) {
+      check_addresses(operands, result, {bias, &choices}, options);
+      if (device.type == TILEMUL_DEVICE_CPU) require_known_experts(gather, operands);
+    }
+    if (result.empty) return gather;
+
+    Problem& problem = gather.problem;
+    fill_factors(problem, operands, options);
+    problem.y = like_result(result, operands);
+    gather.expert_strides.b = operands.b.strides[0];
+    gather.expert_strides.scales = operands.b.scale_stride(0);
+    if (bias != nullptr) {
+      problem.has_bias = true;
+      problem.bias = {bias->data, bias->type, 0, stride_from_end(*bias, 1)};
+      gather.expert_strides.bias = stride_from_end(*bias, 2);
+    }
+    problem.mark_unit_axes();
+    return gather;
+  });
+}
+
+Weights make_weights(tilemul_device device, const tilemul_view* b,
+                     const tilemul_pack_options& options) {
+  Weights weights(b, "b", "b.scales");
   if (weights.packed) refuse("b is already packed");
-  weights.require_device(device);
+  weights.for_each_array([&](const Array& array) { array.require_device(device); });
   require_matrix_or_vector(weights);
   if (options.trans_batch_b != 0 && weights.rank < 3) {
     refuse(describe(weights), ", but trans_batch_b needs a rank of at least 3");
   }
-  weights.permute(options.trans_b != 0, options.trans_batch_b != 0);
+  weights.apply_flags(options.trans_b != 0, options.trans_batch_b != 0);
   return weights;
 }
 

@@ -5,8 +5,9 @@
 
 #include <cstdint>
 
-#include "core/array.hpp"
+#include "core/gather.hpp"
 #include "core/problem.hpp"
+#include "core/weights.hpp"
 
 namespace tilemul::core {
 
@@ -21,8 +22,13 @@ Problem make_problem(tilemul_device device, const tilemul_view* a, const tilemul
                      const tilemul_view* y, const tilemul_matmul_options& options,
                      Addresses addresses);
 
+// It reads the index, if addresses are checked and it is in the CPU's memory.
+Gather make_gather(tilemul_device device, const tilemul_view* a, const tilemul_view* b,
+                   const tilemul_view* index, const tilemul_view* y,
+                   const tilemul_matmul_options& options, Addresses addresses);
+
 // op(b), for packing or unpacking.
-Array make_weights(tilemul_device device, const tilemul_view* b,
-                   const tilemul_pack_options& options);
+Weights make_weights(tilemul_device device, const tilemul_view* b,
+                     const tilemul_pack_options& options);
 
 }  // namespace tilemul::core

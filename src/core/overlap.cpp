@@ -19,7 +19,7 @@ struct Runs {
 // Axes with a stride below `threshold` count as inside a run.
 Runs runs_of(const Array& array, std::int64_t threshold) {
   if (array.packed) return {array.span, 0};
-  Runs runs{formats::size_of(array.type), 0};
+  Runs runs{array.element_size, 0};
   for (int axis = 0; axis < array.rank; ++axis) {
     const std::int64_t stride = std::abs(array.strides[axis]);
     if (stride < threshold) {
@@ -59,9 +59,9 @@ void require_no_self_overlap(const Array& output) {
   if (output.empty || output.source->strides == nullptr) return;
   // Each axis must step over all that the axes with smaller strides cover.
   for (int axis = 0; axis < output.rank; ++axis) {
-    if (output.shape[axis] == 1) continue;
+    if (output.shape[axis] == 1 || axis == output.mxfp4_depth_axis) continue;
     const std::int64_t stride = std::abs(output.strides[axis]);
-    std::int64_t covered = formats::size_of(output.type);
+    std::int64_t covered = output.element_size;
     for (int other = 0; other < output.rank; ++other) {
       const std::int64_t other_stride = std::abs(output.strides[other]);
       if (other != axis && other_stride <= stride) {

@@ -7,38 +7,37 @@
 namespace tilemul::core {
 namespace {
 
-// A vector is one column.
-std::int64_t depth_of(List shape) {
-  return shape[shape.size() == 1 ? 0 : shape.size() - 2];
-}
-std::int64_t columns_of(List shape) {
-  return shape.size() == 1 ? 1 : shape.back();
+// What the strides count, in bytes.
+std::int64_t unit_of(const tilemul_view& view) {
+  return view.dtype == TILEMUL_MXFP4 ? 1 : formats::size_of(static_cast<Type>(view.dtype));
 }
 
-// Elements, padding included, or -1 if the count overflows.
-std::int64_t padded_count(List shape, PackedLayout layout) {
+std::int64_t column_units(const tilemul_view& view, std::int64_t depth, PackedLayout layout) {
+  namespace mx = formats::mx;
+  if (view.dtype == TILEMUL_MXFP4) return depth / mx::kBlock * mx::block_bytes(mx::Layout::packed);
+  return round_up(depth, layout.depth_multiple);
+}
+
+// Bytes, padding included, or -1 if they overflow.
+std::int64_t padded_size(const tilemul_view& view, List shape, PackedLayout layout) {
   for (const std::int64_t extent : shape) {
     if (extent == 0) return 0;
   }
-  std::int64_t count = round_up(depth_of(shape), layout.depth_multiple);
+  std::int64_t count = column_units(view, depth_of(shape), layout);
   bool overflow =
       __builtin_mul_overflow(count, round_up(columns_of(shape), layout.column_multiple), &count);
   for (std::size_t axis = 0; axis + 2 < shape.size(); ++axis) {
     overflow |= __builtin_mul_overflow(count, shape[axis], &count);
   }
-  return overflow || count > (std::int64_t{1} << 58) ? -1 : count;
-}
-
-std::int64_t element_size(const tilemul_view& view) {
-  return formats::size_of(static_cast<Type>(view.dtype));
+  return overflow || count > (std::int64_t{1} << 58) ? -1 : count * unit_of(view);
 }
 
 }  // namespace
 
 std::int64_t Packed::size_of(const Array& weights, PackedLayout layout) {
-  const std::int64_t count = padded_count(weights.dims(), layout);
-  if (count < 0) refuse(describe(weights), ", whose packed size overflows");
-  return count * formats::size_of(weights.type);
+  const std::int64_t bytes = padded_size(*weights.source, weights.dims(), layout);
+  if (bytes < 0) refuse(describe(weights), ", whose packed size overflows");
+  return bytes;
 }
 
 Packed::Packed(const Array& weights, PackedLayout layout, std::byte* memory,
@@ -48,7 +47,7 @@ Packed::Packed(const Array& weights, PackedLayout layout, std::byte* memory,
       shape_(weights.dims().begin(), weights.dims().end()),
       strides_(shape_.size(), weights.empty ? 0 : 1) {
   if (weights.rank > 1 && !weights.empty) {
-    strides_.back() = round_up(depth_of(shape_), layout.depth_multiple);
+    strides_.back() = column_units(*weights.source, depth_of(shape_), layout);
     std::int64_t stride = strides_.back() * round_up(shape_.back(), layout.column_multiple);
     for (int axis = weights.rank - 3; axis >= 0; --axis) {
       strides_[axis] = stride;
@@ -85,7 +84,7 @@ Packed Packed::select(std::int64_t index) const {
     refuse("index ", index, " is out of range: the packed weights are ", List(shape_));
   }
   Packed part(*this);
-  part.view_.data = static_cast<std::byte*>(view_.data) + index * strides_[0] * element_size(view_);
+  part.view_.data = static_cast<std::byte*>(view_.data) + index * strides_[0] * unit_of(view_);
   part.shape_.erase(part.shape_.begin());
   part.strides_.erase(part.strides_.begin());
   part.point_view_at_self();
@@ -103,14 +102,13 @@ Packed Packed::columns(std::int64_t begin, std::int64_t end) const {
            column_alignment());
   }
   Packed part(*this);
-  part.view_.data =
-      static_cast<std::byte*>(view_.data) + begin * strides_.back() * element_size(view_);
+  part.view_.data = static_cast<std::byte*>(view_.data) + begin * strides_.back() * unit_of(view_);
   part.shape_.back() = end - begin;
   return part;
 }
 
 std::int64_t Packed::nbytes() const {
-  return padded_count(shape_, layout_) * element_size(view_);
+  return padded_size(view_, shape_, layout_);
 }
 
 Repacking::Repacking(const Array& weights, const Packed& packed_weights) {
@@ -124,7 +122,8 @@ Repacking::Repacking(const Array& weights, const Packed& packed_weights) {
              n == 1 ? size : weights.strides[rank - 1]};
   packed = static_cast<std::byte*>(view.data);
   for (int axis = 0; axis + 2 < rank; ++axis) {
-    batch.append({weights.shape[axis], {0, weights.strides[axis], view.strides[axis] * size, 0}});
+    batch.append(
+        {weights.shape[axis], {0, weights.strides[axis], view.strides[axis] * size, 0, 0}});
   }
 }
 

@@ -14,12 +14,6 @@
 
 namespace tilemul::core {
 
-// What a backend pads each matrix to.
-struct PackedLayout {
-  std::int64_t depth_multiple;
-  std::int64_t column_multiple;
-};
-
 class Packed {
  public:
   // The bytes that op(b) takes in this layout.
@@ -43,11 +37,11 @@ class Packed {
   PackedLayout layout_;
   std::shared_ptr<void> owner_;
   std::vector<std::int64_t> shape_;
-  std::vector<std::int64_t> strides_;  // the last two are 1 and the padded depth
+  std::vector<std::int64_t> strides_;  // the last two are 1 and the length of a column
   tilemul_view view_{};
 };
 
-// A copy between strided weights and their packed form, in either direction.
+// A copy between strided float weights and their packed form, in either direction.
 struct Repacking {
   Repacking(const Array& weights, const Packed& packed_weights);
 

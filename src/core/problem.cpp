@@ -6,19 +6,16 @@
 namespace tilemul::core {
 namespace {
 
-void mark_unit_axes(Matrix& matrix, std::int64_t rows, std::int64_t columns) {
+void mark_unit_axes_of(Matrix& matrix, std::int64_t rows, std::int64_t columns) {
   if (rows == 1) matrix.row_stride = formats::size_of(matrix.type);
   if (columns == 1) matrix.column_stride = formats::size_of(matrix.type);
-}
-
-Offsets scaled(const Offsets& strides, std::int64_t factor) {
-  return {strides.a * factor, strides.b * factor, strides.y * factor, strides.bias * factor};
 }
 
 // Whether one step of `outer` is a whole walk along `inner`, so that the two are one axis.
 bool continues(const Offsets& outer, const BatchAxis& inner) {
   const Offsets walk = scaled(inner.strides, inner.extent);
-  return outer.a == walk.a && outer.b == walk.b && outer.y == walk.y && outer.bias == walk.bias;
+  return outer.a == walk.a && outer.b == walk.b && outer.y == walk.y && outer.bias == walk.bias &&
+         outer.scales == walk.scales;
 }
 
 }  // namespace
@@ -27,6 +24,16 @@ const char* name_of(Activation activation) {
   constexpr std::array<const char*, kActivationCount> kNames = {
       "none", "relu", "gelu", "gelu_tanh", "silu", "sigmoid", "tanh"};
   return kNames[static_cast<std::size_t>(activation)];
+}
+
+const char* name_of(QuantizeA mode) {
+  constexpr std::array<const char*, kQuantizeACount> kNames = {"none", "int8", "mxfp4"};
+  return kNames[static_cast<std::size_t>(mode)];
+}
+
+Offsets scaled(const Offsets& strides, std::int64_t factor) {
+  return {strides.a * factor, strides.b * factor, strides.y * factor, strides.bias * factor,
+          strides.scales * factor};
 }
 
 Offsets Batch::offsets(std::int64_t index) const {
@@ -38,7 +45,8 @@ Offsets Batch::offsets(std::int64_t index) const {
       index /= axes_[i].extent;
     }
     const Offsets step = scaled(axes_[i].strides, position);
-    sum = {sum.a + step.a, sum.b + step.b, sum.y + step.y, sum.bias + step.bias};
+    sum = {sum.a + step.a, sum.b + step.b, sum.y + step.y, sum.bias + step.bias,
+           sum.scales + step.scales};
   }
   return sum;
 }
@@ -74,8 +82,8 @@ void Problem::transpose() {
 void Problem::fold_batches_into_rows() {
   for (int i = batch.rank() - 1; i >= 0; --i) {
     const BatchAxis axis = batch.axis(i);
-    const BatchAxis rows{m, {a.row_stride, 0, y.row_stride, bias.row_stride}};
-    if (axis.strides.b != 0) continue;
+    const BatchAxis rows{m, {a.row_stride, 0, y.row_stride, bias.row_stride, 0}};
+    if (axis.strides.b != 0 || axis.strides.scales != 0) continue;
     if (m == 1 || continues(rows.strides, axis)) {
       a.row_stride = axis.strides.a;
       y.row_stride = axis.strides.y;
@@ -90,13 +98,17 @@ void Problem::fold_batches_into_rows() {
 
 void Problem::canonicalize() {
   fold_batches_into_rows();
-  if (n == 1 && !b_is_packed) {
+  if (n == 1 && !b_is_packed && !mx) {
     transpose();
     fold_batches_into_rows();
   }
-  mark_unit_axes(a, m, k);
-  mark_unit_axes(y, m, n);
-  if (!b_is_packed) mark_unit_axes(b, k, n);
+  mark_unit_axes();
+}
+
+void Problem::mark_unit_axes() {
+  mark_unit_axes_of(a, m, k);
+  mark_unit_axes_of(y, m, n);
+  if (!b_is_packed) mark_unit_axes_of(b, k, n);
 }
 
 }  // namespace tilemul::core

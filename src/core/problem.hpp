@@ -5,8 +5,10 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 
 #include "formats/dtype.hpp"
+#include "formats/mxfp4_layout.hpp"
 
 namespace tilemul::core {
 
@@ -15,6 +17,10 @@ using formats::Type;
 enum class Activation : std::int32_t { none, relu, gelu, gelu_tanh, silu, sigmoid, tanh };
 inline constexpr int kActivationCount = 7;
 const char* name_of(Activation activation);
+
+enum class QuantizeA : std::int32_t { none, int8, mxfp4 };
+inline constexpr int kQuantizeACount = 3;
+const char* name_of(QuantizeA mode);
 
 // One matrix of an operand. Strides are in bytes.
 struct Matrix {
@@ -39,7 +45,10 @@ struct Offsets {
   std::int64_t b;
   std::int64_t y;
   std::int64_t bias;
+  std::int64_t scales;  // of b
 };
+
+Offsets scaled(const Offsets& strides, std::int64_t factor);
 
 struct BatchAxis {
   std::int64_t extent;  // at least 2
@@ -75,11 +84,15 @@ class Batch {
 struct Problem {
   bool empty() const { return m == 0 || n == 0; }
 
-  // Turns it into the same product written as y' = b' @ a'. Not for packed weights.
+  // Turns it into the same product written as y' = b' @ a'. Not for packed or MXFP4 weights.
   void transpose();
 
-  // Folds the batches that share b into m, and makes one unpacked column one row.
+  // Folds the batches that share b into m, and makes one column one row where it may.
   void canonicalize();
+  void mark_unit_axes();
+
+  // Where a row of the product is in a and y.
+  std::int64_t row_of(std::int64_t row) const { return row_map != nullptr ? row_map[row] : row; }
 
   std::int64_t m = 0;
   std::int64_t n = 0;
@@ -89,7 +102,10 @@ struct Problem {
   Matrix y;
   Matrix bias;
   bool has_bias = false;
-  bool b_is_packed = false;  // then b's strides are 0, and its layout is the backend's
+  bool b_is_packed = false;               // then b's strides are 0, and its layout is the backend's
+  std::optional<formats::mx::Matrix> mx;  // MXFP4 weights, in place of b
+  QuantizeA quantize_a = QuantizeA::none;
+  const std::int64_t* row_map = nullptr;  // one expert's rows, which all have the same bias
   float alpha = 1;
   float beta = 1;
   Activation activation = Activation::none;

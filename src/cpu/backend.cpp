@@ -3,60 +3,88 @@
 #include <array>
 
 #include "cpu/execute.hpp"
+#include "cpu/gather.hpp"
+#include "cpu/mx/convert.hpp"
+#include "cpu/mx/execute.hpp"
 #include "cpu/packing.hpp"
 
 namespace tilemul::cpu {
 namespace {
 
 // With room to align the caller's memory.
-std::int64_t lent_size(const Plan& plan) {
-  return plan.scratch_bytes() + core::kCacheLine - 1;
+std::int64_t lent_size(std::int64_t scratch_bytes) {
+  return scratch_bytes + core::kCacheLine - 1;
+}
+
+// A member's name would hide the two overloads.
+template <class AnyPlan>
+std::string text_of(const core::Problem& problem, const Machine& machine, const AnyPlan& plan) {
+  return explain(problem, machine, plan);
 }
 
 }  // namespace
 
-Backend::Backend(const InstructionSet& isa, const Kernel* forced) : machine_(isa, detect_caches()) {
-  machine_.forced = forced;
-}
-
-Plan Backend::orient_and_plan(core::Problem& problem, int threads) const {
+template <class Body>
+auto Backend::with_plan(core::Problem& problem, int threads, const Body& body) const {
+  // The planner's estimates are floating point too, and must neither trap nor leave flags.
+  const StandardFloatMode mode;
+  if (problem.mx) return body(mx::make_plan(problem, machine_, threads));
   if (machine_.forced == nullptr && better_transposed(problem)) {
     problem.transpose();
     problem.canonicalize();
   }
-  return make_plan(problem, machine_, threads);
+  return body(make_plan(problem, machine_, threads));
+}
+
+template <class Body>
+void Backend::with_scratch(std::int64_t bytes, const core::Resources& resources, const Body& body) {
+  constexpr std::int64_t kFitsOnStack = 8 << 10;
+  if (resources.workspace != nullptr) {
+    core::require_workspace(resources, lent_size(bytes));
+    body(core::align_to_line(resources.workspace));
+  } else if (bytes <= kFitsOnStack) {
+    alignas(core::kCacheLine) std::array<std::byte, kFitsOnStack> scratch;
+    body(scratch.data());
+  } else {
+    body(scratch_.take(bytes)->data());
+  }
 }
 
 void Backend::matmul(core::Problem& problem, const core::Resources& resources) {
-  // The planner's estimates are floating point too, and must neither trap nor leave flags.
-  const StandardFloatMode mode;
-  const Plan plan = orient_and_plan(problem, resources.threads);
-  const Team team(pool_, resources.executor);
-  const auto run_in = [&](std::byte* scratch) {
-    execute(problem, plan, *machine_.isa, team, scratch);
-  };
-  constexpr std::int64_t kFitsOnStack = 8 << 10;
-  if (resources.workspace != nullptr) {
-    core::require_workspace(resources, lent_size(plan));
-    run_in(core::align_to_line(resources.workspace));
-  } else if (plan.scratch_bytes() <= kFitsOnStack) {
-    alignas(core::kCacheLine) std::array<std::byte, kFitsOnStack> scratch;
-    run_in(scratch.data());
-  } else {
-    run_in(scratch_.take(plan.scratch_bytes())->data());
-  }
+  with_plan(problem, resources.threads, [&](const auto& plan) {
+    with_scratch(plan.scratch_bytes(), resources, [&](std::byte* scratch) {
+      execute(problem, plan, *machine_.isa, Team(pool_, resources.executor), scratch);
+    });
+  });
 }
 
 std::int64_t Backend::workspace_size(core::Problem& problem,
                                      const core::Resources& resources) const {
-  const StandardFloatMode mode;
-  return lent_size(orient_and_plan(problem, resources.threads));
+  return with_plan(problem, resources.threads,
+                   [](const auto& plan) { return lent_size(plan.scratch_bytes()); });
 }
 
 std::string Backend::explain(core::Problem& problem, const core::Resources& resources) const {
+  return with_plan(problem, resources.threads,
+                   [&](const auto& plan) { return text_of(problem, machine_, plan); });
+}
+
+void Backend::gather_matmul(const core::Gather& gather, const core::Resources& resources) {
   const StandardFloatMode mode;
-  const Plan plan = orient_and_plan(problem, resources.threads);
-  return cpu::explain(problem, machine_, plan);
+  const GatherPlan plan(gather, machine_, resources.threads);
+  with_scratch(plan.scratch_bytes, resources, [&](std::byte* scratch) {
+    execute(gather, plan, machine_, Team(pool_, resources.executor), scratch);
+  });
+}
+
+std::int64_t Backend::gather_workspace_size(const core::Gather& gather,
+                                            const core::Resources& resources) const {
+  const StandardFloatMode mode;
+  return lent_size(GatherPlan(gather, machine_, resources.threads).scratch_bytes);
+}
+
+void Backend::convert(const core::Conversion& job, const core::Resources& resources) {
+  mx::convert(job, *machine_.isa, Team(pool_, resources.executor), resources.threads);
 }
 
 core::PackedLayout Backend::packed_layout() const {

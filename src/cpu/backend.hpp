@@ -3,7 +3,7 @@
 
 #include "core/backend.hpp"
 #include "cpu/machine.hpp"
-#include "cpu/plan.hpp"
+
 #include "cpu/scratch.hpp"
 #include "cpu/thread_pool.hpp"
 
@@ -11,7 +11,7 @@ namespace tilemul::cpu {
 
 class Backend final : public core::Backend {
  public:
-  explicit Backend(const InstructionSet& isa, const Kernel* forced = nullptr);
+  explicit Backend(const Machine& machine) : machine_(machine) {}
 
   tilemul_device device() const override { return {TILEMUL_DEVICE_CPU, 0}; }
 
@@ -25,11 +25,22 @@ class Backend final : public core::Backend {
   void pack(const core::Repacking& job, const core::Resources& resources) override;
   void unpack(const core::Repacking& job, const core::Resources& resources) override;
 
+  void convert(const core::Conversion& job, const core::Resources& resources) override;
+  void gather_matmul(const core::Gather& gather, const core::Resources& resources) override;
+  std::int64_t gather_workspace_size(const core::Gather& gather,
+                                     const core::Resources& resources) const override;
+
   const Machine& machine() const { return machine_; }
   ThreadPool& pool() { return pool_; }
 
  private:
-  Plan orient_and_plan(core::Problem& problem, int threads) const;
+  // Returns body(plan), where the plan's type follows that of the weights.
+  template <class Body>
+  auto with_plan(core::Problem& problem, int threads, const Body& body) const;
+
+  // Calls body(scratch).
+  template <class Body>
+  void with_scratch(std::int64_t bytes, const core::Resources& resources, const Body& body);
 
   Machine machine_;
   ThreadPool pool_;

@@ -40,15 +40,43 @@ Prefetcher paced_walk(Runs runs, std::int64_t tiles, std::int64_t requests) {
 
 }  // namespace
 
-Epilogue epilogue_at(const core::Problem& problem, const Block& block, std::int64_t row,
-                     std::int64_t column) {
-  row += block.row;
-  column += block.column;
-  return {.y = problem.y.from(row, column, block.offsets.y),
-          .bias = problem.has_bias ? problem.bias.from(row, column, block.offsets.bias) : Matrix{},
-          .alpha = problem.alpha,
-          .beta = problem.beta,
-          .activation = problem.activation};
+Block block_at(const core::Problem& problem, const Plan& plan, std::int64_t index) {
+  std::int64_t row = 0;
+  std::int64_t column = 0;
+  if (plan.row_blocks * plan.column_blocks > 1) {
+    row = index % plan.row_blocks * plan.block_rows;
+    index /= plan.row_blocks;
+    column = index % plan.column_blocks * plan.block_columns;
+    index /= plan.column_blocks;
+  }
+  return {problem.batch.offsets(index), row, column, std::min(plan.block_rows, problem.m - row),
+          std::min(plan.block_columns, problem.n - column)};
+}
+
+void widen_rows_of_a(const core::Problem& problem, const InstructionSet& isa, std::int64_t offset,
+                     std::int64_t row, std::int64_t rows, std::int64_t k, std::int64_t depth,
+                     const Panels& to) {
+  const std::int64_t run = problem.row_map != nullptr ? 1 : rows;
+  for (std::int64_t r = 0; r < rows; r += run) {
+    isa.widen(problem.a.from(problem.row_of(row + r), k, offset), run, depth,
+              {to.data + r * to.row_stride, to.row_stride, to.panel_stride});
+  }
+}
+
+void finish_rows(const core::Problem& problem, const InstructionSet& isa, const Block& block,
+                 Sums sums) {
+  Epilogue epilogue{.y = {},
+                    .bias = problem.has_bias
+                                ? problem.bias.from(block.row, block.column, block.offsets.bias)
+                                : Matrix{},
+                    .alpha = problem.alpha,
+                    .beta = problem.beta,
+                    .activation = problem.activation};
+  const std::int64_t run = problem.row_map != nullptr ? 1 : block.rows;
+  for (std::int64_t r = 0; r < block.rows; r += run) {
+    epilogue.y = problem.y.from(problem.row_of(block.row + r), block.column, block.offsets.y);
+    isa.finish({sums.data + r * sums.stride, sums.stride}, run, block.columns, epilogue);
+  }
 }
 
 BlockWorker::BlockWorker(const core::Problem& problem, const Plan& plan, const InstructionSet& isa,
@@ -62,7 +90,7 @@ BlockWorker::BlockWorker(const core::Problem& problem, const Plan& plan, const I
       total_(reinterpret_cast<float*>(scratch + plan.scratch.total)),
       kernels_can_write_y_(plan.kernels[0].family == Family::outer && !problem.has_bias &&
                            problem.activation == core::Activation::none &&
-                           problem.y.rows_are_contiguous()) {
+                           problem.y.rows_are_contiguous() && problem.row_map == nullptr) {
   strip_.a_stride = plan.stage_a ? plan.a_stride * kFloat : problem.a.row_stride;
   strip_.sums_stride = plan.sums_stride;
   strip_.running_sums = reinterpret_cast<float*>(scratch + plan.scratch.running_sums);
@@ -109,8 +137,8 @@ void BlockWorker::run_chunk(const Chunk& chunk) {
     // Bands of one strip follow the strips' heights.
     const std::int64_t left = block_.rows - band.end;
     const bool one_strip = plan_.band_rows <= plan_.tallest_strip;
-    band = {band.end,
-            band.end + (one_strip ? strip_rows(left, plan_) : std::min(plan_.band_rows, left))};
+    band = {band.end, band.end + (one_strip ? strip_rows(left, plan_.tallest_strip)
+                                            : std::min(plan_.band_rows, left))};
     stage_a(chunk, band);
     if (band.end < block_.rows) aim_at_next_band(chunk, band);
     for (std::int64_t column = 0; column < block_.columns; column += plan_.group_columns) {
@@ -130,7 +158,7 @@ void BlockWorker::run_group(const Chunk& chunk, Range band, Range group) {
   const Weights source = source_weights(chunk.k, group.begin);
   const Weights panels{staged_b_, kPanel * kFloat, kPanel * kFloat * chunk.depth};
   for (std::int64_t row = band.begin; row < band.end;) {
-    const std::int64_t rows = strip_rows(band.end - row, plan_);
+    const std::int64_t rows = strip_rows(band.end - row, plan_.tallest_strip);
     strip_.rows = rows;
     strip_.a = band_a_ + (row - band.begin) * strip_.a_stride;
     if (in_place.size() > 0)
@@ -164,17 +192,21 @@ void BlockWorker::end_segment(Ending ending, std::int64_t row, std::int64_t rows
     if (ending == Ending::add_to_total) return;
     sums = total;
   }
-  isa_.finish(sums, rows, columns.size(), epilogue_at(problem_, block_, row, columns.begin));
+  finish_rows(
+      problem_, isa_,
+      {block_.offsets, block_.row + row, block_.column + columns.begin, rows, columns.size()},
+      sums);
 }
 
 void BlockWorker::stage_a(const Chunk& chunk, Range band) {
-  const Matrix a = problem_.a.from(block_.row + band.begin, chunk.k, block_.offsets.a);
+  const std::int64_t row = block_.row + band.begin;
   if (!plan_.stage_a) {
-    band_a_ = a.data;
+    band_a_ = problem_.a.from(row, chunk.k, block_.offsets.a).data;
     return;
   }
   band_a_ = staged_a_;
-  isa_.widen(a, band.size(), chunk.depth, {staged_a_, strip_.a_stride, kPanel * kFloat});
+  widen_rows_of_a(problem_, isa_, block_.offsets.a, row, band.size(), chunk.k, chunk.depth,
+                  {staged_a_, strip_.a_stride, kPanel * kFloat});
 }
 
 std::int64_t BlockWorker::first_staged_column(const Chunk& chunk, Range group) const {
@@ -266,7 +298,7 @@ void BlockWorker::aim_at_next_weights(const Chunk& chunk, Range group) {
   } else {
     return;
   }
-  const Kernel& kernel = kernel_for(plan_.kernels, strip_rows(block_.rows, plan_));
+  const Kernel& kernel = kernel_for(plan_.kernels, strip_rows(block_.rows, plan_.tallest_strip));
   const std::int64_t strips = ceil_div(block_.rows, plan_.tallest_strip);
   const std::int64_t steps = std::max<std::int64_t>(chunk.depth / kernel.depth_step, 1);
   strip_.next_b = paced_walk(runs, strips * ceil_div(group.size(), kernel.columns),
@@ -275,7 +307,7 @@ void BlockWorker::aim_at_next_weights(const Chunk& chunk, Range group) {
 
 void BlockWorker::aim_at_next_band(const Chunk& chunk, Range band) {
   const Matrix a = problem_.a.from(block_.row + band.end, chunk.k, block_.offsets.a);
-  if (!a.rows_are_contiguous()) return;
+  if (!a.rows_are_contiguous() || problem_.row_map != nullptr) return;
   const std::int64_t rows = std::min(plan_.band_rows, block_.rows - band.end);
   strip_.next_a = walk({a.data, rows, chunk.depth * a.column_stride, a.row_stride}, kCacheLine);
 }

@@ -25,16 +25,23 @@ struct Block {
 
 // The height of the next strip. Strips are as equal as can be: 8 rows go as 4 + 4, since the 2 of
 // 6 + 2 would leave the multiply units waiting.
-inline std::int64_t strip_rows(std::int64_t rows_left, const Plan& plan) {
-  const std::int64_t tallest = plan.tallest_strip;
+inline std::int64_t strip_rows(std::int64_t rows_left, std::int64_t tallest) {
   if (rows_left <= tallest) return rows_left;
   if (rows_left > tallest * tallest) return tallest;
   return core::ceil_div(rows_left, core::ceil_div(rows_left, tallest));
 }
 
-// The epilogue for the part of a block that starts at this row and column of it.
-Epilogue epilogue_at(const core::Problem& problem, const Block& block, std::int64_t row,
-                     std::int64_t column);
+// Rows vary fastest, so neighbouring blocks share their weights.
+Block block_at(const core::Problem& problem, const Plan& plan, std::int64_t index);
+
+// Widens rows of the matrix that lies `offset` bytes into A.
+void widen_rows_of_a(const core::Problem& problem, const InstructionSet& isa, std::int64_t offset,
+                     std::int64_t row, std::int64_t rows, std::int64_t k, std::int64_t depth,
+                     const Panels& to);
+
+// Applies the epilogue to a block's sums, and writes Y.
+void finish_rows(const core::Problem& problem, const InstructionSet& isa, const Block& block,
+                 Sums sums);
 
 class BlockWorker {
  public:

@@ -54,13 +54,14 @@ double read_rate(const InstructionSet& isa, const Team& team, int threads, Buffe
 
 }  // namespace
 
-double measure_flops(const InstructionSet& isa, const Team& team, int threads, double seconds) {
+double measure_operations(double (*spin)(std::int64_t rounds), const Team& team, int threads,
+                          double seconds) {
   std::atomic<double> operations = 0;
   const Stopwatch stopwatch;
   team.run(threads, [&](int /*worker*/) {
     double own = 0;
     do {
-      own += isa.spin_multiply_adds(10'000);
+      own += spin(10'000);
     } while (stopwatch.seconds() < seconds);
     operations += own;
   });

@@ -9,7 +9,9 @@
 
 namespace tilemul::cpu {
 
-double measure_flops(const InstructionSet& isa, const Team& team, int threads, double seconds);
+// `spin` is one of the probes that multiply.
+double measure_operations(double (*spin)(std::int64_t rounds), const Team& team, int threads,
+                          double seconds);
 
 double measure_read_bandwidth(const InstructionSet& isa, const Team& team, int threads,
                               std::span<const std::span<const std::byte>> buffers, double seconds);

@@ -31,33 +31,20 @@ class Execution {
   }
 
  private:
-  // Rows vary fastest, so neighbouring blocks share their weights.
-  Block block_at(std::int64_t index) const {
-    std::int64_t row = 0;
-    std::int64_t column = 0;
-    if (plan_.row_blocks * plan_.column_blocks > 1) {
-      row = index % plan_.row_blocks * plan_.block_rows;
-      index /= plan_.row_blocks;
-      column = index % plan_.column_blocks * plan_.block_columns;
-      index /= plan_.column_blocks;
-    }
-    return {problem_.batch.offsets(index), row, column,
-            std::min(plan_.block_rows, problem_.m - row),
-            std::min(plan_.block_columns, problem_.n - column)};
-  }
-
   float* partial(std::int64_t item) const {
     return reinterpret_cast<float*>(partials_ + item * plan_.partial_bytes);
   }
 
   void run_item(BlockWorker& worker, std::int64_t item) const {
     if (plan_.split_k) {
-      worker.compute_segment(block_at(item % blocks_), item / blocks_, partial(item));
+      worker.compute_segment(block_at(problem_, plan_, item % blocks_), item / blocks_,
+                             partial(item));
       return;
     }
     const std::int64_t first = item * plan_.matrices_per_item;
     const std::int64_t end = std::min(blocks_, first + plan_.matrices_per_item);
-    for (std::int64_t index = first; index < end; ++index) worker.compute(block_at(index));
+    for (std::int64_t index = first; index < end; ++index)
+      worker.compute(block_at(problem_, plan_, index));
   }
 
   // Adds the segments in the order that a single thread would, one row of a block at a time.
@@ -74,7 +61,7 @@ class Execution {
   }
 
   void reduce_row(std::int64_t index, std::int64_t row) const {
-    const Block block = block_at(index);
+    const Block block = block_at(problem_, plan_, index);
     if (row >= block.rows) return;
     const auto sums_of = [&](std::int64_t segment) {
       return Sums{partial(segment * blocks_ + index) + row * plan_.sums_stride, 0};
@@ -82,7 +69,8 @@ class Execution {
     for (std::int64_t segment = 1; segment < plan_.segments; ++segment) {
       isa_.add(sums_of(0), sums_of(segment), 1, block.columns);
     }
-    isa_.finish(sums_of(0), 1, block.columns, epilogue_at(problem_, block, row, 0));
+    finish_rows(problem_, isa_, {block.offsets, block.row + row, block.column, 1, block.columns},
+                sums_of(0));
   }
 
   const core::Problem& problem_;

@@ -1,10 +1,13 @@
 // A Plan as text for people.
 #include "core/failure.hpp"
 #include "cpu/block.hpp"
+#include "cpu/mx/plan.hpp"
 #include "cpu/plan.hpp"
 
 namespace tilemul::cpu {
 namespace {
+
+using core::concat;
 
 const char* describe(Route route) {
   switch (route) {
@@ -17,24 +20,53 @@ const char* describe(Route route) {
   return "";
 }
 
-}  // namespace
+const char* describe(mx::Route route) {
+  switch (route) {
+    case mx::Route::direct: return "direct: the weights are decoded in registers";
+    case mx::Route::decoded: return "decoded: the weights are decoded to bytes, a chunk at a time";
+    case mx::Route::widened: return "widened: the weights are widened to f32, a chunk at a time";
+  }
+  return "";
+}
 
-std::string explain(const core::Problem& problem, const Machine& machine, const Plan& plan) {
-  using core::concat;
-  const Kernel& kernel = kernel_for(plan.kernels, strip_rows(plan.band_rows, plan));
-  return concat(name_of(*machine.isa, kernel), "\n") +
-         concat("problem   ", problem.batch.count(), " x (M ", problem.m, ", N ", problem.n, ", K ",
-                problem.k, "), ", name_of(problem.a.type), " @ ", name_of(problem.b.type), " -> ",
+std::string describe(const core::Problem& problem, const std::string& weights) {
+  return concat("problem   ", problem.batch.count(), " x (M ", problem.m, ", N ", problem.n, ", K ",
+                problem.k, "), ", name_of(problem.a.type), " @ ", weights, " -> ",
                 name_of(problem.y.type), "\n") +
          concat("epilogue  ", problem.has_bias ? "bias" : "no bias", ", activation ",
-                name_of(problem.activation), "\n") +
-         concat("route     ", describe(plan.route), "\n") +
-         concat("depth     chunks of ", plan.chunk, ", in ", plan.segments, " segment(s)",
-                plan.split_k ? " that threads share" : "", "\n") +
-         concat("blocks    ", plan.row_blocks, " x ", plan.column_blocks, " of ", plan.block_rows,
+                name_of(problem.activation), "\n");
+}
+
+template <class AnyPlan>
+std::string describe_work(const AnyPlan& plan) {
+  return concat("blocks    ", plan.row_blocks, " x ", plan.column_blocks, " of ", plan.block_rows,
                 " x ", plan.block_columns, "\n") +
          concat("threads   ", plan.workers, ", on ", plan.items, " item(s)\n") +
          concat("scratch   ", plan.scratch_bytes(), " bytes\n");
+}
+
+}  // namespace
+
+std::string explain(const core::Problem& problem, const Machine& machine, const Plan& plan) {
+  const Kernel& kernel = kernel_for(plan.kernels, strip_rows(plan.band_rows, plan.tallest_strip));
+  return concat(name_of(*machine.isa, kernel), "\n") + describe(problem, name_of(problem.b.type)) +
+         concat("route     ", describe(plan.route), "\n") +
+         concat("depth     chunks of ", plan.chunk, ", in ", plan.segments, " segment(s)",
+                plan.split_k ? " that threads share" : "", "\n") +
+         describe_work(plan);
+}
+
+std::string mx::explain(const core::Problem& problem, const Machine& machine, const Plan& plan) {
+  const std::string kernel =
+      plan.route == Route::widened
+          ? name_of(*machine.isa,
+                    kernel_for(plan.outer_kernels,
+                               strip_rows(plan.block_rows, plan.outer_kernels.back().rows)))
+          : name_of(*machine.isa, kernel_for(plan.kernels, plan.block_rows));
+  return concat(kernel, "\n") +
+         describe(problem, concat("mxfp4 (", name_of(problem.mx->layout), ")")) +
+         concat("route     ", describe(plan.route), "\n") +
+         concat("a         quantize_a ", name_of(problem.quantize_a), "\n") + describe_work(plan);
 }
 
 }  // namespace tilemul::cpu

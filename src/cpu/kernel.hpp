@@ -96,6 +96,10 @@ struct Sums {
   std::int64_t stride;
 };
 
+namespace mx {
+struct Routines;
+}
+
 struct InstructionSet {
   const char* name;
   int lanes;  // floats in a vector
@@ -116,6 +120,8 @@ struct InstructionSet {
   // Probes for the machine's ceilings. The first returns how many operations it did.
   double (*spin_multiply_adds)(std::int64_t rounds);
   void (*read_memory)(const std::byte* data, std::int64_t bytes, int streams);
+
+  const mx::Routines* mx;  // for MXFP4 weights
 };
 
 }  // namespace tilemul::cpu

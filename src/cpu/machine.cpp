@@ -70,12 +70,22 @@ Machine::Machine(const InstructionSet& instruction_set, Caches cache_sizes)
     auto& tiles = tiles_[static_cast<int>(kernel.family)][static_cast<int>(kernel.weights)];
     tiles = {&kernel - tiles.size(), tiles.size() + 1};
   }
+  for (const mx::Kernel& kernel : isa->mx->kernels) {
+    auto& tiles = mx_tiles_[static_cast<int>(kernel.family)];
+    tiles = {&kernel - tiles.size(), tiles.size() + 1};
+  }
 }
 
 std::string name_of(const InstructionSet& isa, const Kernel& kernel) {
   constexpr std::array<const char*, kFamilyCount> kFamilies = {"outer", "dot", "sweep"};
   return core::concat(isa.name, " ", kFamilies[static_cast<std::size_t>(kernel.family)], " ",
                       formats::name_of(kernel.weights), " ", kernel.rows, "x", kernel.columns);
+}
+
+std::string name_of(const InstructionSet& isa, const mx::Kernel& kernel) {
+  constexpr std::array<const char*, mx::kFamilyCount> kFamilies = {"floats", "integer", "decoded"};
+  return core::concat(isa.name, " ", kFamilies[static_cast<std::size_t>(kernel.family)], " mxfp4 ",
+                      kernel.rows, "x", kernel.columns);
 }
 
 }  // namespace tilemul::cpu

@@ -7,6 +7,7 @@
 #include <string>
 
 #include "cpu/kernel.hpp"
+#include "cpu/mx/kernel.hpp"
 
 namespace tilemul::cpu {
 
@@ -29,16 +30,24 @@ class Machine {
     return tiles_[static_cast<int>(family)][static_cast<int>(weights)];
   }
 
+  std::span<const mx::Kernel> mx_kernels(mx::Family family) const {
+    return mx_tiles_[static_cast<int>(family)];
+  }
+
   const InstructionSet* isa;
   Caches caches;
   // For tests: the kernel to use wherever the weights suit it, whatever the sizes.
   const Kernel* forced = nullptr;
+  const mx::Kernel* forced_mx = nullptr;
 
  private:
   std::array<std::array<std::span<const Kernel>, formats::kTypeCount>, kFamilyCount> tiles_;
+  std::array<std::span<const mx::Kernel>, mx::kFamilyCount> mx_tiles_;
 };
 
 // "avx2 outer f16 6x16"
 std::string name_of(const InstructionSet& isa, const Kernel& kernel);
+// "avx2 integer mxfp4 1x32"
+std::string name_of(const InstructionSet& isa, const mx::Kernel& kernel);
 
 }  // namespace tilemul::cpu

@@ -97,6 +97,7 @@ class Partitioner {
   }
 
   bool may_split_k(int workers) const {
+    if (problem_.row_map != nullptr) return false;  // an expert's blocks share a queue with others
     return plan_.segments > 1 && results() * 4 * static_cast<double>(plan_.segments) <=
                                      kMaxPartialBytesPerThread * workers;
   }

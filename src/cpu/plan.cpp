@@ -23,6 +23,7 @@ constexpr std::int64_t kFloat = sizeof(float);
 constexpr std::int64_t kFewRows = 48;
 // Up to here, tiles are wider than a panel, and memory alone sets the pace.
 constexpr std::int64_t kVeryFewRows = 3;
+constexpr std::int64_t kMaxBlockRows = 1024;
 // The columns that every dot tile, and every outer tile, divides.
 constexpr std::int64_t kDotMultiple = 24;
 constexpr std::int64_t kWidestTile = 64;
@@ -119,7 +120,7 @@ void cut_depth(std::int64_t k, DepthRules rules, Plan& plan) {
 BlockRules block_rules(const Problem& problem, const Machine& machine, const Plan& plan) {
   // Larger blocks would gain nothing, and would break the bound on scratch memory.
   const std::int64_t l2 = std::min<std::int64_t>(machine.caches.l2, 2 << 20);
-  BlockRules rules{.max_rows = round_up(1024, plan.tallest_strip),
+  BlockRules rules{.max_rows = round_up(kMaxBlockRows, plan.tallest_strip),
                    .max_columns = 0,
                    .row_multiple = plan.tallest_strip,
                    .column_multiple = problem.m <= kVeryFewRows ? kWidestTile : kPanel,
@@ -176,7 +177,8 @@ void choose_inner_loops(const Problem& problem, const Machine& machine, Plan& pl
                                          : std::min(plan.tallest_strip * strips, plan.block_rows);
   // In place, rows a power of two apart share one set of L1. An outer kernel's few rows survive
   // that, but not beside a dot kernel's weights, and a sweep kernel's many rows do not.
-  const bool usable_in_place = problem.a.type == Type::f32 && problem.a.rows_are_contiguous();
+  const bool usable_in_place =
+      problem.a.type == Type::f32 && problem.a.rows_are_contiguous() && problem.row_map == nullptr;
   const bool worth_copying = plan.kernels[0].family != Family::outer &&
                              problem.a.row_stride % 1024 == 0 && problem.m > 4 &&
                              plan.block_columns > 4 * kPanel;
@@ -207,8 +209,7 @@ void lay_out_scratch(const Problem& problem, Plan& plan) {
   scratch.sums = scratch.running_sums + (plan.route == Route::swept ? strip_bytes : 0);
   scratch.total = scratch.sums + (plan.split_k ? 0 : sums_bytes);
   scratch.size = scratch.total + (plan.segments > 1 && !plan.split_k ? sums_bytes : 0);
-  // Apart by whole pages, or one worker's prefetches would take lines from the next.
-  if (plan.workers > 1) scratch.size = round_up(scratch.size, 4096) + 4096;
+  if (plan.workers > 1) scratch.size = apart_by_pages(scratch.size);
   plan.partial_bytes = plan.split_k ? sums_bytes : 0;
 }
 
@@ -238,6 +239,20 @@ Plan make_plan(const Problem& problem, const Machine& machine, int threads) {
   choose_inner_loops(problem, machine, plan);
   lay_out_scratch(problem, plan);
   return plan;
+}
+
+std::int64_t most_worker_scratch(const Problem& problem, const Machine& machine) {
+  // One thread takes the largest blocks. Among many rows scratch grows with them, except that a
+  // smaller result may have segments, and so its sums twice.
+  Problem part = problem;
+  const std::int64_t any_rows = 0;
+  part.row_map = &any_rows;
+  part.m = std::min(problem.m, kMaxBlockRows);
+  std::int64_t most = has_few_rows(part) ? 0 : 2 * make_plan(part, machine, 1).scratch.size;
+  for (part.m = 1; part.m <= problem.m && has_few_rows(part); ++part.m) {
+    most = std::max(most, make_plan(part, machine, 1).scratch.size);
+  }
+  return apart_by_pages(most);
 }
 
 }  // namespace tilemul::cpu

@@ -74,7 +74,8 @@ struct Plan {
 };
 
 // The one of a family's kernels that takes a strip of this height.
-inline const Kernel& kernel_for(std::span<const Kernel> kernels, std::int64_t rows) {
+template <class AnyKernel>
+const AnyKernel& kernel_for(std::span<const AnyKernel> kernels, std::int64_t rows) {
   return rows < std::ssize(kernels) ? kernels[rows - 1] : kernels.back();
 }
 
@@ -82,6 +83,9 @@ inline const Kernel& kernel_for(std::span<const Kernel> kernels, std::int64_t ro
 bool better_transposed(const core::Problem& problem);
 
 Plan make_plan(const core::Problem& problem, const Machine& machine, int threads);
+
+// Enough for a worker of any plan for at most this many rows, if they have a row map.
+std::int64_t most_worker_scratch(const core::Problem& problem, const Machine& machine);
 
 std::string explain(const core::Problem& problem, const Machine& machine, const Plan& plan);
 

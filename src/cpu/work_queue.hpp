@@ -11,8 +11,14 @@
 #include <new>
 
 #include "core/buffer.hpp"
+#include "core/integers.hpp"
 
 namespace tilemul::cpu {
+
+// What to allow for each worker's own memory, or one's prefetches would take lines from the next.
+constexpr std::int64_t apart_by_pages(std::int64_t bytes) {
+  return core::round_up(bytes, 4096) + 4096;
+}
 
 class WorkQueue {
  public:

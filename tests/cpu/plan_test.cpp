@@ -33,7 +33,7 @@ Problem product(std::int64_t m, std::int64_t n, std::int64_t k, Type type, Layou
   if (layout == Layout::kn) problem.b = {nullptr, type, n * size, size};
   if (layout == Layout::nk) problem.b = {nullptr, type, size, k * size};
   problem.b_is_packed = layout == Layout::packed;
-  problem.batch.append({batch, {m * k * size, n * k * size, m * n * size, 0}});
+  problem.batch.append({batch, {m * k * size, n * k * size, m * n * size, 0, 0}});
   return problem;
 }
 

@@ -13,6 +13,8 @@ struct Avx2 {
   static constexpr int kLanes = 8;
   using Vec = float __attribute__((vector_size(32)));
   using Bits = std::uint32_t __attribute__((vector_size(32)));
+  using Ints = std::int32_t __attribute__((vector_size(32)));
+  using Bytes = std::int8_t __attribute__((vector_size(32)));
 
   // 6 x 16: 12 accumulators, 2 weight vectors and 1 broadcast leave one register to widen bf16.
   // Lower tiles are wider, to keep the 8 accumulators that two units of latency 4 need.
@@ -21,6 +23,11 @@ struct Avx2 {
   static constexpr int kDotColumns[] = {8, 4, 4, 3};
   // 12 weight vectors, 2 sums and 1 broadcast.
   static constexpr int kSweepDepth = 6;
+  // One row of floats needs four chains of multiply-adds in flight.
+  static constexpr int kMxFloatPanels[] = {2, 2, 1, 1};
+  static constexpr int kMxIntegerPanels[] = {2, 2, 1, 1};
+  // 6 integer sums, 6 f32 sums, a broadcast, a product and a constant.
+  static constexpr int kMxDecodedPanels = 3;
 
   TILEMUL_INLINE static Vec broadcast(float x) { return _mm256_set1_ps(x); }
   TILEMUL_INLINE static Vec fma(Vec a, Vec b, Vec c) { return _mm256_fmadd_ps(a, b, c); }
@@ -111,7 +118,86 @@ struct Avx2 {
     return _mm256_castps256_ps128(all) + _mm256_extractf128_ps(all, 1);
   }
 
+  // ---- MXFP4 ----
+
+  TILEMUL_INLINE static void load_words_transposed(const std::byte* from, std::int64_t stride,
+                                                   Bits (&out)[4]) {
+    Vec words[4];
+    load_four_transposed(from, stride, words);
+    TILEMUL_UNROLL for (int i = 0; i < 4; ++i) out[i] = reinterpret_cast<Bits>(words[i]);
+  }
+
+  TILEMUL_INLINE static Bits load_widened_bytes(const std::byte* from) {
+    return reinterpret_cast<Bits>(
+        _mm256_cvtepu8_epi32(_mm_loadl_epi64(reinterpret_cast<const __m128i*>(from))));
+  }
+
+  TILEMUL_INLINE static Bytes narrow_to_bytes(const Bits (&lanes)[4]) {
+    const __m256i bytes = _mm256_packus_epi16(_mm256_packus_epi32(raw(lanes[0]), raw(lanes[1])),
+                                              _mm256_packus_epi32(raw(lanes[2]), raw(lanes[3])));
+    return reinterpret_cast<Bytes>(
+        _mm256_permutevar8x32_epi32(bytes, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7)));
+  }
+
+  TILEMUL_INLINE static void split_pairs(Vec& a, Vec& b) {
+    const Vec low = _mm256_permute2f128_ps(a, b, 0x20);
+    const Vec high = _mm256_permute2f128_ps(a, b, 0x31);
+    a = _mm256_shuffle_ps(low, high, 0x88);
+    b = _mm256_shuffle_ps(low, high, 0xDD);
+  }
+
+  template <std::int8_t Offset>
+  TILEMUL_INLINE static Bytes decode(Bits codes) {
+    constexpr Bytes kDoubled = {0, 1, 2, 3, 4, 6, 8, 12, 0, -1, -2, -3, -4, -6, -8, -12,
+                                0, 1, 2, 3, 4, 6, 8, 12, 0, -1, -2, -3, -4, -6, -8, -12};
+    return reinterpret_cast<Bytes>(_mm256_shuffle_epi8(raw(kDoubled + Offset), raw(codes)));
+  }
+
+  // Two lookups give the bytes of a bf16. The first shuffle arranges that unpacking them leaves
+  // each column in its own lane.
+  TILEMUL_INLINE static void widen_codes(Bits codes, Vec (&out)[4]) {
+    const auto table = [](std::uint64_t low, std::uint64_t high) __attribute__((always_inline)) {
+      using Words = std::uint64_t __attribute__((vector_size(32)));
+      return raw(Words{low, high, low, high});
+    };
+    const __m256i indexes =
+        _mm256_shuffle_epi8(raw(codes), table(0x0D0C090805040100, 0x0F0E0B0A07060302));
+    const __m256i low = _mm256_shuffle_epi8(table(0x4000C08040008000, 0x4000C08040008000), indexes);
+    const __m256i high =
+        _mm256_shuffle_epi8(table(0x40403F3F3F3F3E00, 0xC0C0BFBFBFBFBE80), indexes);
+    const Bits pairs[2] = {reinterpret_cast<Bits>(_mm256_unpacklo_epi8(low, high)),
+                           reinterpret_cast<Bits>(_mm256_unpackhi_epi8(low, high))};
+    TILEMUL_UNROLL for (std::size_t i = 0; i < 2; ++i) {
+      out[2 * i] = reinterpret_cast<Vec>(pairs[i] << 16);
+      out[2 * i + 1] = reinterpret_cast<Vec>(pairs[i] & 0xFFFF0000U);
+    }
+  }
+
+  // A lane is two sums of 16 bits. Each takes half a block, at most 16 x 127 x 12, so they need
+  // widening only once. Without the barrier the compiler adds in a tree, and runs out of registers.
+  TILEMUL_INLINE static Bits multiply_bytes(Bits sums, Bytes u, Bytes s) {
+    __m256i result = _mm256_add_epi16(raw(sums), _mm256_maddubs_epi16(raw(u), raw(s)));
+    asm volatile("" : "+x"(result));
+    return reinterpret_cast<Bits>(result);
+  }
+
+  TILEMUL_INLINE static std::uint32_t fold_sums(Bits sums) {
+    __m128i v =
+        _mm_add_epi16(_mm256_castsi256_si128(raw(sums)), _mm256_extracti128_si256(raw(sums), 1));
+    v = _mm_add_epi16(v, _mm_shuffle_epi32(v, 0x4E));
+    return _mm_cvtsi128_si32(_mm_add_epi16(v, _mm_shuffle_epi32(v, 0xB1)));
+  }
+
+  TILEMUL_INLINE static Vec sums_to_floats(Bits sums) {
+    return _mm256_cvtepi32_ps(_mm256_madd_epi16(raw(sums), _mm256_set1_epi16(1)));
+  }
+
  private:
+  template <class Vector>
+  TILEMUL_INLINE static __m256i raw(Vector v) {
+    return reinterpret_cast<__m256i>(v);
+  }
+
   alignas(32) static constexpr std::uint32_t kToHighHalves[kLanes] = {
       0x0100FFFF, 0x0302FFFF, 0x0504FFFF, 0x0706FFFF,
       0x0908FFFF, 0x0B0AFFFF, 0x0D0CFFFF, 0x0F0EFFFF};

@@ -13,11 +13,16 @@ struct Portable {
   static constexpr int kLanes = 4;
   using Vec = Quad;
   using Bits = std::uint32_t __attribute__((vector_size(16)));
+  using Ints = std::int32_t __attribute__((vector_size(16)));
+  using Bytes = std::int8_t __attribute__((vector_size(16)));
 
   // 8 accumulators leave SSE2, whose operations overwrite an operand, enough for temporaries.
   static constexpr int kOuterPanels[] = {2, 1};
   static constexpr int kDotColumns[] = {4, 4};
   static constexpr int kSweepDepth = 2;
+  static constexpr int kMxFloatPanels[] = {1};
+  static constexpr int kMxIntegerPanels[] = {1};
+  static constexpr int kMxDecodedPanels = 1;
 
   TILEMUL_INLINE static Vec broadcast(float x) { return Vec{x, x, x, x}; }
   TILEMUL_INLINE static Vec fma(Vec a, Vec b, Vec c) { return a * b + c; }
@@ -89,9 +94,81 @@ struct Portable {
     return (v[0] + v[1]) + (v[2] + v[3]);
   }
 
+  // ---- MXFP4 ----
+
+  TILEMUL_INLINE static void load_words_transposed(const std::byte* from, std::int64_t stride,
+                                                   Bits (&out)[4]) {
+    Vec words[4];
+    load_transposed<Type::f32>(from, stride, words);
+    TILEMUL_UNROLL for (int i = 0; i < 4; ++i) out[i] = reinterpret_cast<Bits>(words[i]);
+  }
+
+  TILEMUL_INLINE static Bits load_widened_bytes(const std::byte* from) {
+    const auto byte = [&](int i) { return static_cast<std::uint32_t>(from[i]); };
+    return Bits{byte(0), byte(1), byte(2), byte(3)};
+  }
+
+  TILEMUL_INLINE static Bytes narrow_to_bytes(const Bits (&lanes)[4]) {
+    Vec bytes[4];
+    std::memcpy(bytes, lanes, sizeof bytes);
+    transpose(bytes);
+    Bits words{};
+    TILEMUL_UNROLL for (int i = 0; i < 4; ++i) words |= reinterpret_cast<Bits>(bytes[i]) << 8 * i;
+    return reinterpret_cast<Bytes>(words);
+  }
+
+  TILEMUL_INLINE static void split_pairs(Vec& a, Vec& b) {
+    const Vec even{a[0], a[2], b[0], b[2]};
+    b = Vec{a[1], a[3], b[1], b[3]};
+    a = even;
+  }
+
+  // By arithmetic, since SSE2 has no table lookup.
+  template <std::int8_t Offset>
+  TILEMUL_INLINE static Bytes decode(Bits codes) {
+    const auto code = reinterpret_cast<Bytes>(codes);
+    const Bytes size = code & 7;
+    const Bytes doubled = size + ((size > 4) & (size - 4)) + ((size == 7) & 2);
+    const Bytes negative = code > 7;
+    return (doubled ^ negative) - negative + Offset;
+  }
+
+  TILEMUL_INLINE static void widen_codes(Bits codes, Vec (&out)[4]) {
+    const auto doubled = reinterpret_cast<Bits>(decode<0>(codes));
+    TILEMUL_UNROLL for (int i = 0; i < 4; ++i) {
+      out[i] = __builtin_convertvector(reinterpret_cast<Ints>(doubled << (24 - 8 * i)) >> 24, Vec) *
+               0.25F;
+    }
+  }
+
+  // A lane is two sums of 16 bits. Each takes half a block, at most 16 x 127 x 12.
+  TILEMUL_INLINE static Bits multiply_bytes(Bits sums, Bytes u, Bytes s) {
+    const auto high_byte = [](Words pair) {
+      return reinterpret_cast<Words>(reinterpret_cast<Shorts>(pair) >> 8);
+    };
+    const auto x = reinterpret_cast<Words>(u);
+    const auto y = reinterpret_cast<Words>(s);
+    auto result = reinterpret_cast<Vec>(reinterpret_cast<Words>(sums) +
+                                        (x & 255) * high_byte(y << 8) + (x >> 8) * high_byte(y));
+    keep_in_register(result);
+    return reinterpret_cast<Bits>(result);
+  }
+
+  TILEMUL_INLINE static std::uint32_t fold_sums(Bits sums) {
+    const Bits high = sums >> 16;
+    return ((sums[0] + sums[1] + sums[2] + sums[3]) & 0xFFFFU) |
+           (high[0] + high[1] + high[2] + high[3]) << 16;
+  }
+
+  TILEMUL_INLINE static Vec sums_to_floats(Bits sums) {
+    return __builtin_convertvector(
+        (reinterpret_cast<Ints>(sums << 16) >> 16) + (reinterpret_cast<Ints>(sums) >> 16), Vec);
+  }
+
  private:
   using Halves = std::uint16_t __attribute__((vector_size(8)));
-  using Ints = std::int32_t __attribute__((vector_size(16)));
+  using Shorts = std::int16_t __attribute__((vector_size(16)));
+  using Words = std::uint16_t __attribute__((vector_size(16)));  // whose sums may wrap
 
   TILEMUL_INLINE static Vec widen_f16(Bits bits) {
     const auto magnitude = reinterpret_cast<Ints>(bits & 0x7FFFU);

@@ -7,6 +7,7 @@
 
 #include "cpu/kernels/dot.hpp"
 #include "cpu/kernels/epilogue.hpp"
+#include "cpu/kernels/mx/table.hpp"
 #include "cpu/kernels/outer.hpp"
 #include "cpu/kernels/panels.hpp"
 #include "cpu/kernels/probes.hpp"
@@ -47,7 +48,8 @@ constexpr InstructionSet describe(const char* name) {
           .add = add<Isa>,
           .finish = finish<Isa>,
           .spin_multiply_adds = spin_multiply_adds<Isa>,
-          .read_memory = read_memory<Isa>};
+          .read_memory = read_memory<Isa>,
+          .mx = &mx::kernels::kRoutines<Isa>};
 }
 
 }  // namespace tilemul::cpu::kernels

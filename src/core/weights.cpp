@@ -1,0 +1,137 @@
+#include "core/weights.hpp"
+
+#include <algorithm>
+#include <vector>
+
+#include "core/integers.hpp"
+#include "core/overlap.hpp"
+
+namespace tilemul::core {
+namespace {
+
+namespace mx = formats::mx;
+
+// What is wrong with these sizes in this layout, or null.
+const char* misfit(mx::Layout layout, std::int64_t n, std::int64_t k) {
+  if (k % mx::kBlock != 0) return "MXFP4 needs K to be a multiple of 32";
+  if (layout == mx::Layout::aiter && (n % 16 != 0 || k % 64 != 0)) {
+    return "the aiter layout needs N to be a multiple of 16, and K of 64";
+  }
+  return nullptr;
+}
+
+}  // namespace
+
+MxExtents mx_extents(std::int32_t layout_number, std::int64_t n, std::int64_t k) {
+  const auto layout = static_cast<mx::Layout>(layout_number);
+  if (layout_number < 0 || layout_number >= mx::kLayoutCount || layout == mx::Layout::packed) {
+    refuse("layout is ", layout_number,
+           ", which is none of standard (0), aiter (2), gguf (3) and nvidia (4)");
+  }
+  if (n < 0 || k < 0 || n > kMaxSpan || k > kMaxSpan) {
+    refuse("N is ", n, " and K is ", k, ", but each must be from 0 to 2^60");
+  }
+  if (const char* cause = misfit(layout, n, k))
+    refuse("N is ", n, " and K is ", k, ", but ", cause);
+  const std::int64_t blocks = k / mx::kBlock;
+  const mx::ScalePadding padding = mx::scale_padding(layout);
+  MxExtents extents{{n, blocks * mx::block_bytes(layout)}, {0, 0}};
+  if (mx::has_scales_apart(layout)) {
+    extents.scales = {round_up(n, padding.rows), round_up(blocks, padding.blocks)};
+  }
+  return extents;
+}
+
+Weights::Weights(const tilemul_view* view, const char* argument, const char* scales_argument,
+                 Accepts accepts)
+    : Array(view, argument, accepts) {
+  if (!is_mxfp4() || packed) return;
+  const std::int64_t n = rank > 1 ? shape[rank - 2] : 1;
+  if (const char* cause = misfit(layout(), n, shape[rank - 1])) {
+    refuse(describe(*this), ", but ", cause);
+  }
+  if (layout() == mx::Layout::aiter) require_dense_matrices(*this, element_size);
+  if (mx::has_scales_apart(layout())) {
+    read_scales(scales_argument);
+  } else if (view->layout_data != nullptr) {
+    refuse(name, " has the gguf layout, whose scales are among the data, but was given scales");
+  }
+}
+
+void Weights::read_scales(const char* scales_argument) {
+  if (source->layout_data == nullptr) {
+    refuse(name, " is MXFP4 in the ", name_of(layout()), " layout, but has no scales");
+  }
+  const bool shuffled = mx::has_shuffled_scales(layout());
+  if (shuffled && rank == 1) {
+    refuse(describe(*this), ", but the ", name_of(layout()), " layout needs two axes");
+  }
+  scales.emplace(static_cast<const tilemul_view*>(source->layout_data), scales_argument,
+                 Accepts::scales);
+
+  const std::int64_t n = rank > 1 ? shape[rank - 2] : 1;
+  const MxExtents extents = mx_extents(source->layout, n, shape[rank - 1]);
+  bool fits = scales->rank == rank && scales->shape[rank - 1] == extents.scales[1];
+  if (fits && rank > 1) {
+    const std::int64_t rows = scales->shape[rank - 2];
+    fits = std::equal(shape.begin(), shape.begin() + rank - 2, scales->shape.begin()) &&
+           (shuffled ? rows >= n && rows % mx::scale_padding(layout()).least_rows == 0 : rows == n);
+  }
+  if (!fits) {
+    std::vector<std::int64_t> expected(dims().begin(), dims().end());
+    expected.back() = extents.scales[1];
+    if (rank > 1) expected[rank - 2] = extents.scales[0];
+    refuse(describe(*this), " in the ", name_of(layout()), " layout, so its scales must be ",
+           List(expected), ", but ", describe(*scales));
+  }
+  if (shuffled) require_dense_matrices(*scales, extents.scales[1]);
+}
+
+void Weights::require_dense_matrices(const Array& array, std::int64_t row_bytes) const {
+  if (array.empty || (array.strides[rank - 2] == row_bytes &&
+                      (array.is_mxfp4() || array.strides[rank - 1] == 1))) {
+    return;
+  }
+  refuse(describe(array), " with strides ", List(array.source->strides, dims().size()),
+         ", but the ", name_of(layout()), " layout needs its last two axes dense");
+}
+
+void Weights::apply_flags(bool trans, bool trans_batch) {
+  if (is_mxfp4() && !packed && rank > 1) {
+    if (!trans) {
+      refuse(describe(*this), " in MXFP4, which is stored [..., N, K], so it needs trans_b");
+    }
+    if (trans_batch && mx::has_shuffled_scales(layout())) {
+      refuse(name, " has the ", name_of(layout()),
+             " layout, which shuffles its last two axes, so it cannot take trans_batch_b");
+    }
+  }
+  permute(trans, trans_batch);
+  if (scales) scales->permute(trans, trans_batch);
+}
+
+mx::Matrix Weights::mx_matrix() const {
+  mx::Matrix matrix{};
+  matrix.layout = layout();
+  matrix.data = data;
+  matrix.row_stride = rank > 1 && !packed ? strides[rank - 1] : element_size;
+  if (scales) {
+    matrix.scales = scales->data;
+    matrix.scale_row_stride = rank > 1 ? scales->strides[rank - 1] : 0;
+    matrix.scale_block_stride = scales->strides[rank > 1 ? rank - 2 : 0];
+    matrix.scale_rows = rank > 1 ? scales->shape[rank - 1] : 1;
+  }
+  return matrix;
+}
+
+void require_separate_output(const Weights& output, const Weights& input) {
+  output.for_each_array([&](const Array& written) {
+    written.require_data();
+    written.require_writable();
+    require_no_self_overlap(written);
+    input.for_each_array([&](const Array& read) { require_disjoint(written, read); });
+  });
+  if (output.scales) require_disjoint(*output.scales, output);
+}
+
+}  // namespace tilemul::core

@@ -1,0 +1,46 @@
+// An array that may be MXFP4, with the scales that belong to it.
+#pragma once
+
+#include <optional>
+
+#include "core/array.hpp"
+#include "formats/mxfp4_layout.hpp"
+
+namespace tilemul::core {
+
+struct Weights : Array {
+  // Refuses scales that do not fit the data. `scales_argument` names them in messages.
+  Weights(const tilemul_view* view, const char* argument, const char* scales_argument,
+          Accepts accepts = Accepts::weights);
+
+  // Applies B's flags to both arrays. Afterwards MXFP4 is [..., K, N], or [K].
+  void apply_flags(bool trans, bool trans_batch);
+
+  // These two are for after apply_flags().
+  formats::mx::Matrix mx_matrix() const;
+  std::int64_t scale_stride(int axis) const { return scales ? scales->strides[axis] : 0; }
+
+  template <class Body>
+  void for_each_array(const Body& body) const {
+    body(static_cast<const Array&>(*this));
+    if (scales) body(*scales);
+  }
+
+  std::optional<Array> scales;
+
+ private:
+  void read_scales(const char* scales_argument);
+  void require_dense_matrices(const Array& array, std::int64_t row_bytes) const;
+};
+
+// The last two extents, in bytes, of the dense arrays of MXFP4 weights.
+struct MxExtents {
+  std::array<std::int64_t, 2> data;
+  std::array<std::int64_t, 2> scales;
+};
+MxExtents mx_extents(std::int32_t layout, std::int64_t n, std::int64_t k);
+
+// Refuses an output that is read-only, or that may overlap itself or the input.
+void require_separate_output(const Weights& output, const Weights& input);
+
+}  // namespace tilemul::core

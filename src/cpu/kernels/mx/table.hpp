@@ -1,0 +1,69 @@
+// Builds an instruction set's table for MXFP4 from its tile sizes.
+#pragma once
+
+#include <array>
+#include <utility>
+
+#include "cpu/kernels/mx/decoded.hpp"
+#include "cpu/kernels/mx/direct.hpp"
+#include "cpu/kernels/mx/quantize.hpp"
+
+namespace tilemul::cpu::mx::kernels {
+
+template <class Isa>
+bool all_finite(Sums sums, std::int64_t rows, std::int64_t columns) {
+  using Bits = typename Isa::Bits;
+  Bits seen{};
+  for (std::int64_t r = 0; r < rows; ++r) {
+    for (std::int64_t c = 0; c < columns; c += Isa::kLanes) {
+      // This is NaN or a zero, and zeros add nothing to the exponent.
+      seen |= reinterpret_cast<Bits>(load_floats<Isa>(sums.data + r * sums.stride + c) * 0.0F);
+    }
+  }
+  return !Isa::any_nan(reinterpret_cast<typename Isa::Vec>(seen));
+}
+
+template <class Isa>
+double spin_multiply_adds(std::int64_t rounds) {
+  constexpr int kChains = 12;
+  using Bytes = typename Isa::Bytes;
+  typename Isa::Bits sums[kChains] = {};
+  auto factor = Isa::broadcast(0.37F);
+  for (std::int64_t round = 0; round < rounds; ++round) {
+    TILEMUL_UNROLL for (auto& sum : sums) {
+      Isa::keep_in_register(factor);
+      sum = Isa::multiply_bytes(sum, reinterpret_cast<Bytes>(factor),
+                                reinterpret_cast<Bytes>(factor));
+    }
+  }
+  return 2.0 * kChains * sizeof(Bytes) * static_cast<double>(rounds);
+}
+
+// Entry i of Isa::kMxFloatPanels and Isa::kMxIntegerPanels is the width of the tile with i + 1
+// rows. More rows than these have are better served by expanding the weights into cache.
+template <class Isa, std::size_t... F, std::size_t... I>
+constexpr auto list_kernels(std::index_sequence<F...> /*floats*/,
+                            std::index_sequence<I...> /*integers*/) {
+  return std::array{direct_kernel<Isa, Family::floats, F + 1, Isa::kMxFloatPanels[F]>()...,
+                    direct_kernel<Isa, Family::integer, I + 1, Isa::kMxIntegerPanels[I]>()...,
+                    decoded_kernel<Isa, Isa::kMxDecodedPanels>()};
+}
+
+template <class Isa>
+inline constexpr auto kKernels =
+    list_kernels<Isa>(std::make_index_sequence<std::size(Isa::kMxFloatPanels)>{},
+                      std::make_index_sequence<std::size(Isa::kMxIntegerPanels)>{});
+
+template <class Isa>
+inline constexpr Routines kRoutines{
+    .kernels = kKernels<Isa>,
+    .decode = {decode_panels<Isa, Source::packed>, decode_panels<Isa, Source::rows>},
+    .widen = {widen_panels<Isa, Source::packed>, widen_panels<Isa, Source::rows>},
+    .split_pairs = Quantizer<Isa>::split_pairs,
+    .quantize_a = Quantizer<Isa>::quantize_a,
+    .quantize = Quantizer<Isa>::quantize,
+    .dequantize = Quantizer<Isa>::dequantize,
+    .all_finite = all_finite<Isa>,
+    .spin_multiply_adds = spin_multiply_adds<Isa>};
+
+}  // namespace tilemul::cpu::mx::kernels

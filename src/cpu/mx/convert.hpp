@@ -1,0 +1,12 @@
+// Quantises, dequantises, packs, unpacks and changes layouts.
+#pragma once
+
+#include "core/conversion.hpp"
+#include "cpu/kernel.hpp"
+#include "cpu/team.hpp"
+
+namespace tilemul::cpu::mx {
+
+void convert(const core::Conversion& job, const InstructionSet& isa, const Team& team, int threads);
+
+}  // namespace tilemul::cpu::mx

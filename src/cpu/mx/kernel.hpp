@@ -1,0 +1,129 @@
+// The contract between the frame and an instruction set, for MXFP4 weights.
+//
+// Kernels take the weights a panel of 16 columns at a time, with one column in each 32-bit lane.
+// A block's codes are four words, and give eight steps of four elements: the low nibbles of the
+// four words, and then the high ones. A is prepared in that order.
+//
+// Every kernel sums a chunk from zero, in that order, and adds chunks in turn. So kernels of the
+// same arithmetic give the same bits. They use 2^(e - 126) for the scale e, which is never
+// subnormal, and is infinite from 254 up. A sum that goes wrong at an extreme is therefore not
+// finite, and repair.hpp mends it.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+#include "cpu/kernel.hpp"
+#include "formats/mxfp4.hpp"
+
+namespace tilemul::cpu::mx {
+
+using formats::mx::kBlock;
+using formats::mx::kCodeBytes;
+
+inline constexpr std::int64_t kChunkBlocks = 8;
+inline constexpr std::int64_t kChunk = kChunkBlocks * kBlock;
+inline constexpr int kSteps = 8;
+inline constexpr std::int64_t kLine = kPanel * 4;  // one word of each column
+
+// A packed panel is contiguous along all of K. Each block is four lines of codes and 16 scales.
+inline constexpr std::int64_t kPackedScales = 4 * kLine;
+inline constexpr std::int64_t kPackedBlockBytes = kPackedScales + kPanel;
+
+// A decoded panel holds one chunk. Each block is eight lines of signed bytes, one of the values
+// that its sums start from, and one of f32 scales.
+inline constexpr std::int64_t kDecodedStarts = kSteps * kLine;
+inline constexpr std::int64_t kDecodedScales = kDecodedStarts + kLine;
+inline constexpr std::int64_t kDecodedBlockBytes = kDecodedScales + kLine;
+inline constexpr std::int64_t kDecodedPanelBytes = kChunkBlocks * kDecodedBlockBytes;
+
+// Byte multiplies take one signed and one unsigned side. The offset that makes a side unsigned is
+// cancelled by the value that the sums start from.
+inline constexpr std::int8_t kWeightOffset = 12;
+inline constexpr int kActivationOffset = 128;
+
+// A block of A in either quantised mode.
+struct IntegerBlock {
+  std::array<std::uint8_t, kBlock> values;
+  float scale;          // a quarter of it, to suit the weights'; NaN if that is not exact
+  std::uint32_t start;  // for the `integer` family
+};
+
+enum class Family {
+  floats,   // decodes in registers, and multiplies by f32
+  integer,  // decodes in registers to unsigned bytes, and multiplies by signed ones
+  decoded,  // multiplies decoded panels by unsigned bytes, for any number of rows
+};
+inline constexpr int kFamilyCount = 3;
+
+enum class Source {
+  packed,
+  rows,  // each column's 16 bytes of codes are contiguous, and are transposed in registers
+};
+inline constexpr int kSourceCount = 2;
+
+// Whole panels of weights. Strides are in bytes.
+struct Codes {
+  const std::byte* data;
+  std::int64_t panel_stride;
+  // The rest is for Source::rows, whose scales are [panel][block][column].
+  std::int64_t row_stride;
+  std::int64_t block_stride;
+  const std::byte* scales;
+  std::int64_t scale_panel_stride;
+};
+
+struct Strip {
+  const std::byte* a;  // blocks of 32 floats, or IntegerBlocks
+  std::int64_t a_row_stride;
+  std::int64_t a_chunk_stride;
+  Codes b;
+  std::int64_t rows;  // for the `decoded` family; the others take as many as their tile has
+  std::int64_t panels;
+  std::int64_t blocks;  // at least one, and for the `decoded` family at most a chunk
+
+  float* sums;
+  std::int64_t sums_stride;
+  bool accumulate;
+
+  // Weights to prefetch, which the kernel walks through as it goes.
+  std::uintptr_t ahead;
+  std::int64_t ahead_step;  // bytes for each block of a panel; if `decoded`, for each row
+};
+
+struct Kernel {
+  Family family;
+  int rows;
+  int columns;
+  std::array<void (*)(Strip& strip), kSourceCount> run;
+};
+
+struct Routines {
+  // A family's kernels are neighbours, with one for each number of rows from 1 up.
+  std::span<const Kernel> kernels;
+
+  // Expand at most a chunk: into decoded panels, or into f32 panels for the outer kernels.
+  using Expand = void (*)(const Codes& from, std::int64_t panels, std::int64_t blocks,
+                          std::byte* to);
+  std::array<Expand, kSourceCount> decode;
+  std::array<Expand, kSourceCount> widen;
+
+  // These take at most a chunk. Codes are in the order of halves.
+  void (*split_pairs)(float* values, std::int64_t blocks);  // even elements first, in each block
+  void (*quantize_a)(const float* values, std::int64_t blocks, core::QuantizeA mode, Family family,
+                     IntegerBlock* to);
+  void (*quantize)(const float* values, std::int64_t blocks, formats::mx::Rule rule,
+                   std::byte* codes, std::byte* scales);
+  void (*dequantize)(const std::byte* codes, const std::byte* scales, std::int64_t blocks,
+                     float* values);
+
+  // It looks at whole panels.
+  bool (*all_finite)(Sums sums, std::int64_t rows, std::int64_t columns);
+
+  // A probe for the ceiling of the integer kernels. It returns how many operations it did.
+  double (*spin_multiply_adds)(std::int64_t rounds);
+};
+
+}  // namespace tilemul::cpu::mx

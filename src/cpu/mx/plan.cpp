@@ -1,0 +1,163 @@
+#include "cpu/mx/plan.hpp"
+
+#include <algorithm>
+
+#include "core/buffer.hpp"
+#include "core/failure.hpp"
+#include "core/integers.hpp"
+#include "cpu/work_queue.hpp"
+
+namespace tilemul::cpu::mx {
+namespace {
+
+using core::ceil_div;
+using core::Problem;
+using core::round_down;
+using core::round_up;
+
+constexpr std::int64_t kFloat = sizeof(float);
+constexpr std::int64_t kMaxBlockRows = 384;
+constexpr std::int64_t kMaxGroupColumns = 256;
+constexpr std::int64_t kDirectSpanBlocks = 16 * kChunkBlocks;
+
+bool is_quantized(const Problem& problem) {
+  return problem.quantize_a != core::QuantizeA::none;
+}
+
+std::int64_t chunk_row_bytes(const Problem& problem) {
+  const std::int64_t block_bytes = is_quantized(problem) ? sizeof(IntegerBlock) : kBlock * kFloat;
+  return std::min(problem.k / kBlock, kChunkBlocks) * block_bytes;
+}
+
+void choose_kernels(const Problem& problem, const Machine& machine, Plan& plan) {
+  const bool quantized = is_quantized(problem);
+  plan.source = problem.b_is_packed ? Source::packed : Source::rows;
+  plan.kernels = machine.mx_kernels(quantized ? Family::integer : Family::floats);
+  bool direct = problem.m <= plan.kernels.back().rows;
+  if (const Kernel* forced = machine.forced_mx;
+      forced != nullptr && (forced->family != Family::floats) == quantized) {
+    direct = forced->family != Family::decoded;
+    if (direct) plan.kernels = {plan.kernels.data(), forced + 1};
+  }
+  if (direct) return;
+  plan.route = quantized ? Route::decoded : Route::widened;
+  plan.kernels = machine.mx_kernels(Family::decoded);
+  plan.outer_kernels = machine.kernels(cpu::Family::outer, Type::f32);
+}
+
+std::int64_t group_columns(const Problem& problem, const Plan& plan) {
+  if (plan.route == Route::widened) return 64;
+  const std::int64_t tile = plan.kernels[0].columns;
+  if (plan.route == Route::decoded) return tile;
+  // Enough weights to repay the epilogue's call, and few enough to be prefetched into L1.
+  constexpr std::int64_t kWeights = 32 << 10;
+  return std::clamp(round_down(kWeights / problem.k, tile), tile, kMaxGroupColumns);
+}
+
+// Rough cycles for each weight that meets this many rows.
+double cost_of_weight(std::int64_t rows, const Problem& problem, const Machine& machine) {
+  const double per_row = is_quantized(problem) ? 0.22 : 0.5;
+  const double decoding = is_quantized(problem) ? 0.35 : 1;
+  return (decoding + per_row * static_cast<double>(rows)) / machine.isa->lanes;
+}
+
+// Blocks cost nothing to start, so they are small, and the threads finish together. Rows are cut
+// only when they must be, since each block of them decodes the weights again.
+void cut_blocks(const Problem& problem, const Machine& machine, int threads, Plan& plan) {
+  constexpr double kWorthAThread = 8000;
+  constexpr double kWorthAnItem = 4000;
+  constexpr std::int64_t kFewestRows = 24;
+  const std::int64_t matrices = problem.batch.count();
+  const std::int64_t groups = ceil_div(problem.n, plan.group_columns);
+  const double group_cost =
+      cost_of_weight(problem.m, problem, machine) * static_cast<double>(problem.k) *
+      static_cast<double>(std::min(plan.group_columns, round_up(problem.n, kPanel)));
+  const double useful = group_cost * static_cast<double>(groups * matrices) / kWorthAThread;
+  const auto workers = static_cast<std::int64_t>(std::clamp<double>(useful, 1, threads));
+
+  std::int64_t row_blocks = ceil_div(problem.m, kMaxBlockRows);
+  if (workers > 1) {
+    row_blocks = std::max(
+        row_blocks, std::min(ceil_div(4 * workers, groups * matrices), problem.m / kFewestRows));
+  }
+  const std::int64_t multiple = plan.route == Route::widened ? plan.outer_kernels.back().rows : 1;
+  plan.block_rows =
+      std::min({round_up(ceil_div(problem.m, row_blocks), multiple), problem.m, kMaxBlockRows});
+  plan.row_blocks = ceil_div(problem.m, plan.block_rows);
+  const auto groups_per_block = static_cast<std::int64_t>(std::max(1.0, kWorthAnItem / group_cost));
+  plan.block_columns = std::min(problem.n, groups_per_block * plan.group_columns);
+  plan.column_blocks = ceil_div(problem.n, plan.block_columns);
+  plan.items = matrices * plan.row_blocks * plan.column_blocks;
+  plan.workers = static_cast<int>(std::min(workers, plan.items));
+}
+
+void lay_out_prepared_a(const Problem& problem, Plan& plan) {
+  plan.a_row_stride = chunk_row_bytes(problem);
+  plan.a_chunk_stride = problem.m * plan.a_row_stride;
+  std::int64_t all_bytes = 0;
+  for (int axis = 0; axis < problem.batch.rank(); ++axis) {
+    if (problem.batch.axis(axis).strides.a != 0) plan.a_matrices *= problem.batch.axis(axis).extent;
+  }
+  // Zero strides let a small A stand for any number of elements.
+  if (__builtin_mul_overflow(problem.m * plan.a_matrices, prepared_row_bytes(problem),
+                             &all_bytes) ||
+      all_bytes > (std::int64_t{1} << 60)) {
+    core::fail(TILEMUL_OUT_OF_MEMORY, "a has too many elements to be prepared for MXFP4 weights");
+  }
+  plan.a_matrix_bytes = all_bytes / plan.a_matrices;
+}
+
+void lay_out_scratch(const Problem& problem, Plan& plan) {
+  const std::int64_t panels = plan.group_columns / kPanel;
+  const std::int64_t span = std::min(plan.span_blocks, problem.k / kBlock);
+  std::int64_t expanded_panel = 0;
+  if (plan.route == Route::decoded) expanded_panel = kDecodedPanelBytes;
+  if (plan.route == Route::widened) expanded_panel = span * kBlock * kLine;
+  const bool in_place = plan.source == Source::rows;
+  const std::int64_t sums_bytes = plan.block_rows * plan.group_columns * kFloat;
+
+  WorkerScratch& scratch = plan.scratch;
+  scratch.scales = panels * expanded_panel;
+  scratch.ragged = scratch.scales + (in_place ? panels * round_up(span, kChunkBlocks) * kPanel : 0);
+  scratch.sums =
+      scratch.ragged + (in_place && problem.n % kPanel != 0 ? span * kPanel * kCodeBytes : 0);
+  scratch.total = scratch.sums + (problem.k > kSegmentBlocks * kBlock ? sums_bytes : 0);
+  scratch.size = scratch.total + sums_bytes;
+  if (plan.workers > 1) scratch.size = apart_by_pages(scratch.size);
+}
+
+}  // namespace
+
+std::int64_t Plan::scratch_bytes() const {
+  return WorkQueue::bytes_needed(workers) +
+         round_up(a_matrices * a_matrix_bytes, core::kCacheLine) + workers * scratch.size;
+}
+
+std::int64_t prepared_row_bytes(const Problem& problem) {
+  return ceil_div(problem.k, kChunk) * chunk_row_bytes(problem);
+}
+
+Plan make_plan(const Problem& problem, const Machine& machine, int threads) {
+  Plan plan;
+  choose_kernels(problem, machine, plan);
+  plan.span_blocks = plan.route == Route::direct ? kDirectSpanBlocks : kChunkBlocks;
+  plan.group_columns = group_columns(problem, plan);
+  cut_blocks(problem, machine, threads, plan);
+  lay_out_prepared_a(problem, plan);
+  lay_out_scratch(problem, plan);
+  return plan;
+}
+
+std::int64_t most_worker_scratch(const Problem& problem, const Machine& machine) {
+  // It grows with the rows on each route, and only the lowest tiles take another route.
+  constexpr std::int64_t kTallestDirect = 8;
+  Problem part = problem;
+  part.m = std::min(problem.m, kMaxBlockRows);
+  std::int64_t most = 0;
+  for (; part.m > 0; part.m = std::min(part.m - 1, kTallestDirect)) {
+    most = std::max(most, make_plan(part, machine, 1).scratch.size);
+  }
+  return apart_by_pages(most);
+}
+
+}  // namespace tilemul::cpu::mx

@@ -1,0 +1,75 @@
+// How the CPU computes a Problem with MXFP4 weights.
+//
+// A is first prepared whole: widened or quantised, and put in the order of the weights' nibbles. Y
+// is cut into blocks, which threads take whole, and those into groups of columns. A group runs
+// through all of K, a span at a time. The chunks and segments of K are constants, so nothing that
+// the plan decides affects the bits.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+
+#include "core/problem.hpp"
+#include "cpu/machine.hpp"
+#include "cpu/mx/kernel.hpp"
+
+namespace tilemul::cpu::mx {
+
+// Chunks are added in order to give a segment, and segments in order to give the result.
+inline constexpr std::int64_t kSegmentBlocks = 32 * kChunkBlocks;
+
+enum class Route {
+  direct,   // a few rows: the weights are decoded in registers
+  decoded,  // quantised A: a group's chunk is decoded to bytes in L1
+  widened,  // A as it is: a group's chunk is widened to f32 panels for the outer kernels
+};
+
+// One worker's scratch memory, as offsets in bytes.
+struct WorkerScratch {
+  std::int64_t expanded = 0;  // a group's chunk of weights
+  std::int64_t scales = 0;    // those of a span, unless the weights are packed
+  std::int64_t ragged = 0;    // and then the span of a last panel that is not whole
+  std::int64_t sums = 0;      // of the current segment, from the second on
+  std::int64_t total = 0;
+  std::int64_t size = 0;
+};
+
+struct Plan {
+  Route route = Route::direct;
+  Source source = Source::packed;
+  std::span<const Kernel> kernels;
+  std::span<const cpu::Kernel> outer_kernels;
+
+  std::int64_t span_blocks = 0;
+  std::int64_t group_columns = 0;
+  std::int64_t block_rows = 0;
+  std::int64_t block_columns = 0;
+  std::int64_t row_blocks = 1;
+  std::int64_t column_blocks = 1;
+  std::int64_t items = 1;  // the blocks of all the batch
+  int workers = 1;
+
+  // Prepared A is [matrix][chunk][row], so that a chunk's rows are one stream.
+  std::int64_t a_row_stride = 0;
+  std::int64_t a_chunk_stride = 0;
+  std::int64_t a_matrix_bytes = 0;
+  std::int64_t a_matrices = 1;  // one that the batch repeats is prepared once
+
+  WorkerScratch scratch;
+
+  // The work queue, then prepared A, then the workers' scratch.
+  std::int64_t scratch_bytes() const;
+};
+
+Plan make_plan(const core::Problem& problem, const Machine& machine, int threads);
+
+// Enough for a worker of any plan for these weights and at most this many rows.
+std::int64_t most_worker_scratch(const core::Problem& problem, const Machine& machine);
+
+// What preparing takes for each row of A.
+std::int64_t prepared_row_bytes(const core::Problem& problem);
+
+std::string explain(const core::Problem& problem, const Machine& machine, const Plan& plan);
+
+}  // namespace tilemul::cpu::mx

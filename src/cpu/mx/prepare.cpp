@@ -1,0 +1,40 @@
+#include "cpu/mx/prepare.hpp"
+
+#include <algorithm>
+
+#include "core/buffer.hpp"
+#include "cpu/block.hpp"
+
+namespace tilemul::cpu::mx {
+
+void prepare(const core::Problem& problem, const Plan& plan, const InstructionSet& isa,
+             std::int64_t offset, std::int64_t chunk, std::int64_t begin, std::int64_t end,
+             std::byte* prepared) {
+  const std::int64_t blocks = std::min(kChunkBlocks, problem.k / kBlock - chunk * kChunkBlocks);
+  const bool quantized = problem.quantize_a != core::QuantizeA::none;
+  const bool in_pairs = order_of(problem.mx->layout) == formats::mx::Order::pairs;
+  alignas(core::kCacheLine) std::array<float, kPanel * kChunk> buffer;
+  for (std::int64_t first = begin; first < end; first += kPanel) {
+    const std::int64_t rows = std::min(kPanel, end - first);
+    std::byte* to = prepared + chunk * plan.a_chunk_stride + first * plan.a_row_stride;
+    const Panels floats = quantized ? Panels{reinterpret_cast<std::byte*>(buffer.data()),
+                                             kChunk * sizeof(float), kLine}
+                                    : Panels{to, plan.a_row_stride, kLine};
+    widen_rows_of_a(problem, isa, offset, first, rows, chunk * kChunk, blocks * kBlock, floats);
+    for (std::int64_t r = 0; r < rows; ++r) {
+      auto* values = reinterpret_cast<float*>(floats.data + r * floats.row_stride);
+      if (in_pairs) isa.mx->split_pairs(values, blocks);
+      if (quantized) {
+        isa.mx->quantize_a(values, blocks, problem.quantize_a, plan.kernels[0].family,
+                           reinterpret_cast<IntegerBlock*>(to + r * plan.a_row_stride));
+      }
+    }
+  }
+}
+
+int preparing_workers(std::int64_t elements, int workers) {
+  constexpr std::int64_t kWorthAThread = 6 << 10;
+  return static_cast<int>(std::clamp<std::int64_t>(elements / kWorthAThread, 1, workers));
+}
+
+}  // namespace tilemul::cpu::mx

@@ -1,0 +1,46 @@
+// Byte shuffles for the frame. Every architecture's baseline has them as an instruction or two.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+
+namespace tilemul::cpu::mx {
+
+using ByteVector = std::uint8_t __attribute__((vector_size(16)));
+
+inline ByteVector load_bytes(const std::byte* from) {
+  ByteVector bytes;
+  std::memcpy(&bytes, from, sizeof bytes);
+  return bytes;
+}
+
+inline ByteVector load_eight_bytes(const std::byte* from) {
+  using Words = std::uint64_t __attribute__((vector_size(16)));
+  std::uint64_t word = 0;
+  std::memcpy(&word, from, sizeof word);
+  return reinterpret_cast<ByteVector>(Words{word, 0});
+}
+
+inline void store_bytes(std::byte* to, ByteVector bytes) {
+  std::memcpy(to, &bytes, sizeof bytes);
+}
+
+inline ByteVector zip_low(ByteVector a, ByteVector b) {
+  return __builtin_shufflevector(a, b, 0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23);
+}
+
+inline ByteVector zip_high(ByteVector a, ByteVector b) {
+  return __builtin_shufflevector(a, b, 8, 24, 9, 25, 10, 26, 11, 27, 12, 28, 13, 29, 14, 30, 15,
+                                 31);
+}
+
+inline ByteVector even_bytes(ByteVector a, ByteVector b) {
+  return __builtin_shufflevector(a, b, 0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30);
+}
+
+inline ByteVector odd_bytes(ByteVector a, ByteVector b) {
+  return __builtin_shufflevector(a, b, 1, 3, 5, 7, 9, 11, 13, 15, 17, 19, 21, 23, 25, 27, 29, 31);
+}
+
+}  // namespace tilemul::cpu::mx

@@ -1,0 +1,130 @@
+#include "cpu/mx/worker.hpp"
+
+#include <algorithm>
+
+#include "cpu/mx/repair.hpp"
+
+namespace tilemul::cpu::mx {
+
+Block block_at(const core::Problem& problem, const Plan& plan, std::int64_t index) {
+  const std::int64_t row = index / plan.column_blocks * plan.block_rows;
+  const std::int64_t column = index % plan.column_blocks * plan.block_columns;
+  return {{},
+          row,
+          column,
+          std::min(plan.block_rows, problem.m - row),
+          std::min(plan.block_columns, problem.n - column)};
+}
+
+void Worker::compute(const Block& block, const std::byte* prepared) const {
+  const std::int64_t end = block.column + block.columns;
+  for (Block group = block; group.column < end; group.column += group.columns) {
+    group.columns = std::min(plan_.group_columns, end - group.column);
+    if (plan_.source == Source::rows && group.columns > kPanel) {
+      group.columns = core::round_down(group.columns, kPanel);
+    }
+    compute_group(group, prepared);
+  }
+}
+
+void Worker::compute_group(const Block& group, const std::byte* prepared) const {
+  const Weights weights = problem_.mx->shifted(group.offsets.b, group.offsets.scales);
+  const Sums total{reinterpret_cast<float*>(scratch_ + plan_.scratch.total), plan_.group_columns};
+  const Sums later{reinterpret_cast<float*>(scratch_ + plan_.scratch.sums), plan_.group_columns};
+  const std::int64_t blocks = problem_.k / kBlock;
+
+  Strip strip;
+  strip.a_row_stride = plan_.a_row_stride;
+  strip.a_chunk_stride = plan_.a_chunk_stride;
+  strip.panels = core::ceil_div(group.columns, kPanel);
+  strip.sums_stride = plan_.group_columns;
+  for (Span span{group.column, group.columns, 0, 0}; span.block < blocks;
+       span.block += span.blocks) {
+    span.blocks = std::min(plan_.span_blocks, blocks - span.block);
+    const bool first_segment = span.block < kSegmentBlocks;
+    strip.a = prepared + span.block / kChunkBlocks * plan_.a_chunk_stride +
+              group.row * plan_.a_row_stride;
+    strip.b =
+        read_span(weights, span, scratch_ + plan_.scratch.scales, scratch_ + plan_.scratch.ragged);
+    strip.rows = group.rows;
+    strip.blocks = span.blocks;
+    strip.sums = first_segment ? total.data : later.data;
+    strip.accumulate = span.block % kSegmentBlocks != 0;
+    aim_at_next_group(weights, span, strip);
+    switch (plan_.route) {
+      case Route::direct: run_direct(strip); break;
+      case Route::decoded: run_decoded(strip); break;
+      case Route::widened: run_widened(strip); break;
+    }
+    const std::int64_t reached = span.block + span.blocks;
+    if (!first_segment && (reached % kSegmentBlocks == 0 || reached == blocks)) {
+      isa_.add(total, later, group.rows, group.columns);
+    }
+  }
+  if (!isa_.mx->all_finite(total, group.rows, group.columns)) repair(problem_, group, total);
+  finish_rows(problem_, isa_, group, total);
+}
+
+// Dense weights are one run of memory, which is fetched in the order of its addresses. The rows of
+// others are left to the hardware.
+void Worker::aim_at_next_group(const Weights& weights, const Span& span, Strip& strip) const {
+  const std::int64_t next = span.column + strip.panels * kPanel;
+  const std::int64_t block_bytes = formats::mx::block_bytes(weights.layout);
+  strip.ahead = reinterpret_cast<std::uintptr_t>(strip.b.data);
+  strip.ahead_step = 0;
+  if (next >= problem_.n) return;
+  prefetch_scales(weights,
+                  {next, std::min(span.columns, problem_.n - next), span.block, span.blocks});
+  if (weights.row_stride != problem_.k / kBlock * block_bytes) return;
+  strip.ahead_step = kPanel * block_bytes;
+  strip.ahead = reinterpret_cast<std::uintptr_t>(weights.data + next * weights.row_stride) +
+                span.block * strip.panels * strip.ahead_step;
+}
+
+void Worker::run_direct(Strip& strip) const {
+  for (std::int64_t left = strip.rows; left > 0;) {
+    const Kernel& kernel = kernel_for(plan_.kernels, left);
+    kernel.run[static_cast<int>(plan_.source)](strip);
+    left -= kernel.rows;
+    strip.a += kernel.rows * strip.a_row_stride;
+    strip.sums += kernel.rows * strip.sums_stride;
+  }
+}
+
+void Worker::run_decoded(Strip& strip) const {
+  std::byte* expanded = scratch_ + plan_.scratch.expanded;
+  isa_.mx->decode[static_cast<int>(plan_.source)](strip.b, strip.panels, strip.blocks, expanded);
+  strip.b.data = expanded;
+  strip.ahead_step = core::ceil_div(strip.ahead_step * strip.panels * strip.blocks, strip.rows);
+  plan_.kernels[0].run[0](strip);
+}
+
+void Worker::run_widened(const Strip& strip) const {
+  std::byte* expanded = scratch_ + plan_.scratch.expanded;
+  isa_.mx->widen[static_cast<int>(plan_.source)](strip.b, strip.panels, strip.blocks, expanded);
+
+  cpu::Strip outer{};
+  outer.a_stride = strip.a_row_stride;
+  outer.depth = strip.blocks * kBlock;
+  outer.b = {expanded, kLine, outer.depth * kLine};
+  outer.columns = strip.panels * kPanel;
+  outer.sums_stride = strip.sums_stride;
+  outer.accumulate = strip.accumulate;
+  const std::int64_t tallest = plan_.outer_kernels.back().rows;
+  // Each step of each tile asks for a few bytes more.
+  const std::int64_t bytes = strip.ahead_step * strip.panels * strip.blocks;
+  const std::int64_t steps = core::ceil_div(strip.rows, tallest) * strip.panels * outer.depth;
+  outer.next_b = {.next = strip.ahead,
+                  .step = static_cast<std::uintptr_t>(core::ceil_div(bytes, steps)),
+                  .run = strip.ahead,
+                  .run_bytes = static_cast<std::uintptr_t>(bytes),
+                  .runs = 1};
+  for (std::int64_t row = 0; row < strip.rows; row += outer.rows) {
+    outer.rows = strip_rows(strip.rows - row, tallest);
+    outer.a = strip.a + row * strip.a_row_stride;
+    outer.sums = strip.sums + row * strip.sums_stride;
+    kernel_for(plan_.outer_kernels, outer.rows).run(outer);
+  }
+}
+
+}  // namespace tilemul::cpu::mx

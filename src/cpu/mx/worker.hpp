@@ -1,0 +1,45 @@
+// Computes one block of Y from MXFP4 weights, on one thread:
+//
+//     for each group of columns
+//       for each span of K       find the weights, and expand them unless the route is direct
+//         for each strip of rows   one kernel call
+//       mend what is not finite, and apply the epilogue
+//
+// Each group's weights are prefetched during the one before.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "cpu/block.hpp"
+#include "cpu/mx/plan.hpp"
+#include "cpu/mx/reader.hpp"
+
+namespace tilemul::cpu::mx {
+
+// Of one matrix. Columns vary fastest, so that a thread reads the weights as one stream.
+Block block_at(const core::Problem& problem, const Plan& plan, std::int64_t index);
+
+class Worker {
+ public:
+  Worker(const core::Problem& problem, const Plan& plan, const InstructionSet& isa,
+         std::byte* scratch)
+      : problem_(problem), plan_(plan), isa_(isa), scratch_(scratch) {}
+
+  // `prepared` is the block's matrix of A.
+  void compute(const Block& block, const std::byte* prepared) const;
+
+ private:
+  void compute_group(const Block& group, const std::byte* prepared) const;
+  void aim_at_next_group(const Weights& weights, const Span& span, Strip& strip) const;
+  void run_direct(Strip& strip) const;
+  void run_decoded(Strip& strip) const;
+  void run_widened(const Strip& strip) const;
+
+  const core::Problem& problem_;
+  const Plan& plan_;
+  const InstructionSet& isa_;
+  std::byte* scratch_;
+};
+
+}  // namespace tilemul::cpu::mx

@@ -1,0 +1,114 @@
+// Where the layouts of MXFP4 weights, [N, K], keep a block's 16 bytes of codes and its scale.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "formats/mxfp4.hpp"
+
+namespace tilemul::formats::mx {
+
+// The values are those of the C ABI. What `packed` means is up to the backend that packed it.
+enum class Layout : std::int32_t { standard, packed, aiter, gguf, nvidia };
+inline constexpr int kLayoutCount = 5;
+
+constexpr const char* name_of(Layout layout) {
+  constexpr std::array<const char*, kLayoutCount> kNames = {"standard", "packed", "aiter", "gguf",
+                                                            "nvidia"};
+  return kNames[static_cast<std::size_t>(layout)];
+}
+
+constexpr bool has_scales_apart(Layout layout) {
+  return layout != Layout::gguf && layout != Layout::packed;
+}
+
+constexpr bool has_shuffled_scales(Layout layout) {
+  return layout == Layout::aiter || layout == Layout::nvidia;
+}
+
+// What a block takes of the data.
+constexpr std::int64_t block_bytes(Layout layout) {
+  return has_scales_apart(layout) ? kCodeBytes : kCodeBytes + 1;
+}
+
+// Which elements byte j of a block holds, in its low and high nibble.
+enum class Order {
+  pairs,   // 2j and 2j + 1
+  halves,  // j and j + 16
+};
+
+constexpr Order order_of(Layout layout) {
+  return has_scales_apart(layout) ? Order::pairs : Order::halves;
+}
+
+// What the scales are padded to, and with.
+struct ScalePadding {
+  std::int64_t rows;        // as the layout's own tools do
+  std::int64_t least_rows;  // as the shuffle needs
+  std::int64_t blocks;
+  std::uint8_t filler;
+};
+
+constexpr ScalePadding scale_padding(Layout layout) {
+  if (layout == Layout::aiter) return {256, 32, 8, 127};
+  if (layout == Layout::nvidia) return {128, 128, 4, 0};
+  return {1, 1, 1, 0};
+}
+
+// One matrix. Rows count from its first, and strides are in bytes.
+struct Matrix {
+  // AITER keeps the codes of 16 rows together, block by block.
+  static constexpr std::int64_t kAiterRows = 16;
+
+  // These are for every layout but `packed`.
+  std::byte* codes_at(std::int64_t row, std::int64_t block) const {
+    if (layout == Layout::aiter) {
+      const std::int64_t within = row % kAiterRows;
+      return data + (row - within) * row_stride + (block * kAiterRows + within) * kCodeBytes;
+    }
+    return data + row * row_stride + block * block_bytes(layout) + (layout == Layout::gguf ? 1 : 0);
+  }
+
+  std::int64_t block_stride() const {
+    return layout == Layout::aiter ? kAiterRows * kCodeBytes : block_bytes(layout);
+  }
+
+  // A scale is at scale_row(row) + scale_offset(block).
+  std::byte* scale_row(std::int64_t row) const {
+    switch (layout) {
+      case Layout::gguf: return data + row * row_stride;
+      case Layout::aiter:
+        return scales + row / 32 * 32 * scale_row_stride + row % 16 * 4 + row / 16 % 2;
+      case Layout::nvidia:
+        return scales + row / 128 * 128 * scale_row_stride + row % 32 * 16 + row % 128 / 32 * 4;
+      default: return scales + row * scale_row_stride;
+    }
+  }
+
+  std::int64_t scale_offset(std::int64_t block) const {
+    switch (layout) {
+      case Layout::gguf: return block * block_bytes(Layout::gguf);
+      case Layout::aiter: return block / 8 * 256 + block % 4 * 64 + block / 4 % 2 * 2;
+      case Layout::nvidia: return block / 4 * 512 + block % 4;
+      default: return block * scale_block_stride;
+    }
+  }
+
+  // The matrix that is this much further into a batch.
+  Matrix shifted(std::int64_t data_offset, std::int64_t scales_offset) const {
+    Matrix other = *this;
+    other.data += data_offset;
+    other.scales += scales_offset;
+    return other;
+  }
+
+  Layout layout;
+  std::byte* data;
+  std::int64_t row_stride;
+  std::byte* scales;
+  std::int64_t scale_row_stride;
+  std::int64_t scale_block_stride;
+  std::int64_t scale_rows;  // padding included
+};
+
+}  // namespace tilemul::formats::mx
