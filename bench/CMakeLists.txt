@@ -6,6 +6,10 @@ set(embedded_files
     suites/fused.json
     suites/matvec.json
     suites/models.json
+    suites/mxfp4.json
+    suites/decode.json
+    peers/ggml_peer.py
+    peers/libggml.py
     peers/numpy_peer.py
     peers/onnxruntime_peer.py
     peers/protocol.py
@@ -26,6 +30,7 @@ add_library(tilemul_bench STATIC
   commands/info.cpp
   commands/list.cpp
   commands/selftest.cpp
+  operands/blocks.cpp
   operands/fill.cpp
   operands/operands.cpp
   operands/reference.cpp
@@ -38,6 +43,7 @@ add_library(tilemul_bench STATIC
   race/statistics.cpp
   race/summary.cpp
   race/tilemul_peer.cpp
+  race/tilemul_product.cpp
   system/memory.cpp
   system/process.cpp
   system/shared_buffer.cpp
@@ -46,6 +52,8 @@ add_library(tilemul_bench STATIC
   workloads/expression.cpp
   workloads/json.cpp
   workloads/kernelindex_record.cpp
+  workloads/layer_list.cpp
+  workloads/mxfp4_storage.cpp
   workloads/normalize.cpp
   workloads/operator_file.cpp
   workloads/workload.cpp)

@@ -14,19 +14,28 @@ namespace {
 
 CLI::App* add_bench(CLI::App& app, BenchOptions& options) {
   CLI::App* bench = app.add_subcommand("bench", "Check and time suites, files or shapes");
-  bench->add_option("source", options.sources, "fused (the default), models, matvec, or a file")
+  bench
+      ->add_option("source", options.sources,
+                   "fused (the default), models, matvec, mxfp4, decode, or a file")
       ->type_name("SUITE|FILE");
   CLI::Option* shape =
       bench->add_option("--shape", options.shapes, "Multiply [M, K] by [K, N]; may be repeated")
           ->type_name("MxNxK")
           ->allow_extra_args(false);
-  bench->add_option("--dtype", options.dtype, "f32 (the default), f16 or bf16")
+  bench->add_option("--dtype", options.dtype, "f32 (the default), f16, bf16 or mxfp4")
       ->type_name("T")
       ->needs(shape);
   bench->add_flag("--trans-b", options.trans_b, "Store B as [N, K], like a linear layer's weights")
       ->needs(shape);
+  bench->add_option("--quantize-a", options.quantize_a, "With MXFP4 weights: none, int8 or mxfp4")
+      ->type_name("MODE");
+  bench->add_option("--layout", options.layout, "Of MXFP4 weights: standard, aiter, gguf or nvidia")
+      ->type_name("NAME");
+  bench->add_flag("--cold", options.cold, "Rotate B through copies, so that it comes from memory");
   bench->add_option("--device", options.device, "Where to run (default: cpu)")->type_name("D");
-  bench->add_option("--peers", options.peers, "Race any of numpy, torch, onnxruntime and tilemul")
+  bench
+      ->add_option("--peers", options.peers,
+                   "Race any of numpy, torch, onnxruntime, ggml, tilemul and tilemul-bf16")
       ->type_name("P,...")
       ->delimiter(',')
       ->allow_extra_args(false);
@@ -39,7 +48,7 @@ CLI::App* add_bench(CLI::App& app, BenchOptions& options) {
   bench->add_option("--rounds", options.rounds, "Timed turns for each case (default: 8 to 24)")
       ->type_name("N")
       ->check(CLI::Range(1, 10000).description(""));
-  bench->footer("Python peers run in $TILEMUL_PYTHON, or else in python3.");
+  bench->footer("The other libraries run in $TILEMUL_PYTHON, or else in python3.");
   return bench;
 }
 
@@ -66,7 +75,9 @@ int run(int argc, char** argv) {
   selftest->add_option("--device", device, "What to test (default: cpu)")->type_name("D");
 
   // Hidden: `bench` starts it, to speak the peer protocol.
-  const CLI::App* peer = app.add_subcommand("peer")->group("");
+  CLI::App* peer = app.add_subcommand("peer")->group("");
+  bool dequantize = false;
+  peer->add_flag("--dequantize", dequantize);
 
   try {
     app.parse(argc, argv);
@@ -78,7 +89,7 @@ int run(int argc, char** argv) {
   if (info->parsed()) return run_info();
   if (selftest->parsed()) return run_selftest(device);
   if (peer->parsed()) {
-    TilemulPeer contender;
+    TilemulPeer contender(dequantize ? Weights::dequantized : Weights::as_given);
     serve([&](const std::string& request) { return contender.answer(request); });
     return 0;
   }

@@ -52,10 +52,13 @@ std::vector<Workload> load_workloads(const BenchOptions& options) {
     workloads.back().cases.push_back(shape_case(shape, options.dtype, options.trans_b));
   }
   if (workloads.empty()) workloads.push_back(load_workload("fused"));
-  if (options.filter.empty()) return workloads;
+  return workloads;
+}
 
+void keep_matching(const std::string& filter, std::vector<Workload>& workloads) {
+  if (filter.empty()) return;
   const auto matches = [&](const std::string& text) {
-    return text.find(options.filter) != std::string::npos;
+    return text.find(filter) != std::string::npos;
   };
   for (Workload& workload : workloads) {
     std::erase_if(workload.cases,
@@ -64,8 +67,31 @@ std::vector<Workload> load_workloads(const BenchOptions& options) {
                   [&](const SkippedEntry& entry) { return !matches(entry.name); });
   }
   std::erase_if(workloads, [](const Workload& w) { return w.cases.empty() && w.skipped.empty(); });
-  if (workloads.empty()) fail("--filter: no case has \"{}\" in its name or tag", options.filter);
-  return workloads;
+  if (workloads.empty()) fail("--filter: no case has \"{}\" in its name or tag", filter);
+}
+
+// Lets the options override what the suites and files say.
+void apply_settings(const BenchOptions& options, std::vector<Workload>& workloads) {
+  std::optional<Quantization> mode;
+  std::optional<Layout> layout;
+  if (!options.quantize_a.empty()) mode = parse_mode(options.quantize_a);
+  if (!options.layout.empty()) layout = parse_layout(options.layout);
+  bool any_mxfp4 = false;
+  for (Workload& workload : workloads) {
+    for (Case& problem : workload.cases) {
+      try {
+        if (problem.b.mxfp4 && mode) problem.quantize_a = *mode;
+        if (problem.b.mxfp4 && layout) set_layout(problem, *layout);
+        if (options.cold) make_cold(problem);
+      } catch (const InputError& error) {
+        fail("{}: {}", problem.name, error.what());
+      }
+      any_mxfp4 = any_mxfp4 || problem.b.mxfp4;
+    }
+  }
+  if ((mode || layout) && !any_mxfp4) {
+    fail("{}: no case has MXFP4 weights", mode ? "--quantize-a" : "--layout");
+  }
 }
 
 // Prints each contender's version, and drops the peers that cannot start.
@@ -98,7 +124,7 @@ int race_workloads(const std::vector<Workload>& workloads, std::vector<Peer> pee
   bool any_failed = false;
   for (const Workload& workload : workloads) {
     const ResultsTable table(workload, peers.size() > 1);
-    console.print("\n" + skipped_lines(workload) + table.header());
+    console.print("\n" + skipped_lines(workload) + settings_lines(workload) + table.header());
     std::vector<CaseResult> results;
     for (const Case& problem : workload.cases) {
       console.begin(
@@ -116,7 +142,9 @@ int race_workloads(const std::vector<Workload>& workloads, std::vector<Peer> pee
 }
 
 int run_bench(const BenchOptions& options) {
-  const std::vector<Workload> workloads = load_workloads(options);
+  std::vector<Workload> workloads = load_workloads(options);
+  keep_matching(options.filter, workloads);
+  apply_settings(options, workloads);
   Context context(options.device);
   if (context.device().type != TILEMUL_DEVICE_CPU) fail("--device: bench runs on the CPU only");
   context.set_num_threads(options.threads);

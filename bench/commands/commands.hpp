@@ -17,6 +17,9 @@ struct BenchOptions {
   std::vector<std::string> shapes;
   std::string dtype = "f32";
   bool trans_b = false;
+  std::string quantize_a;  // if empty, these two are left to each case
+  std::string layout;
+  bool cold = false;
   std::string device = "cpu";
   std::vector<std::string> peers;
   std::string filter;

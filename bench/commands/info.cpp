@@ -31,13 +31,16 @@ void print_ceilings(const Context& context, std::int64_t cache_bytes) {
   const std::vector<std::byte> memory(static_cast<std::size_t>(bytes), std::byte{1});
   const std::array<std::span<const std::byte>, 1> buffers{memory};
   double flops = 0;
+  double integer_ops = 0;
   double bandwidth = 0;
   for (int probe = 0; probe < kProbes; ++probe) {
     flops = std::max(flops, support::measure_flops(context, kProbeSeconds));
+    integer_ops = std::max(integer_ops, support::measure_integer_ops(context, kProbeSeconds));
     bandwidth =
         std::max(bandwidth, support::measure_read_bandwidth(context, buffers, kProbeSeconds));
   }
   print_field("f32 FMA ceiling", format_rate(flops, "FLOP"));
+  print_field("integer ceiling", format_rate(integer_ops, "OP"));
   print_field("read bandwidth", format_rate(bandwidth, "B") + " over " + format_bytes(bytes));
 }
 

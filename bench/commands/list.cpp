@@ -21,7 +21,7 @@ Row row_of(const Case& problem, bool csv) {
     return input.trans && input.shape.size() > 1 ? "1" : "0";
   };
   return {csv ? csv_field(problem.name) : printable(problem.name),
-          name_of(problem.a.type),
+          problem.b.mxfp4 ? problem.b.type_name() : problem.a.type_name(),
           std::to_string(geometry.batch),
           std::to_string(geometry.m),
           std::to_string(geometry.n),

@@ -3,22 +3,24 @@
 #include <sys/mman.h>
 
 #include <algorithm>
-#include <atomic>
+#include <array>
 #include <cmath>
 #include <cstring>
 #include <limits>
 #include <numbers>
-#include <thread>
 #include <vector>
+
+#include "bench/operands/blocks.hpp"
+#include "bench/system/parallel.hpp"
 
 namespace tilemul::bench {
 namespace {
 
 // Even, because one random draw gives two elements, and a whole number of pages in every type.
-constexpr std::int64_t kBlockElements = std::int64_t{1} << 16;
+constexpr std::int64_t kPieceElements = std::int64_t{1} << 16;
 
 // Makes elements [first, first + values.size()) of `total`.
-struct Block {
+struct Piece {
   std::int64_t first;
   std::int64_t total;
   std::span<float> values;
@@ -101,25 +103,38 @@ void store(Type type, std::span<const float> values, std::byte* target) {
   }
 }
 
+// `values` are whole blocks, from element `first` on.
+void quantize(const Input& input, std::int64_t first, std::span<float> values, std::byte* matrix) {
+  for (float& value : values) {
+    std::array<std::byte, sizeof value> narrow{};
+    formats::store(input.type, narrow.data(), value);
+    value = formats::load(input.type, narrow.data());
+  }
+  const Mxfp4Storage storage = input.storage();
+  for (std::int64_t block = first / kBlockSize; !values.empty(); ++block) {
+    Mxfp4Block::quantize(values.first<kBlockSize>())
+        .store(storage, matrix, block / storage.blocks_per_row(), block % storage.blocks_per_row());
+    values = values.subspan(kBlockSize);
+  }
+}
+
 }  // namespace
 
 void fill(const Input& input, std::span<std::byte> bytes, int threads) {
+  // Padding among the scales is NaN, so that it shows if it reaches a result.
+  if (input.mxfp4) std::fill(bytes.begin(), bytes.end(), std::byte{0xFF});
   const std::int64_t total = input.elements();
-  std::atomic<std::int64_t> next = 0;
-  const auto work = [&] {
-    std::vector<float> values(
-        static_cast<std::size_t>(std::min(kBlockElements, total + total % 2)));
-    for (std::int64_t first = 0; (first = next.fetch_add(kBlockElements)) < total;) {
-      std::visit(Block{first, total, values}, input.fill);
-      const auto count = static_cast<std::size_t>(std::min(kBlockElements, total - first));
-      store(input.type, std::span(values).first(count), bytes.data() + first * size_of(input.type));
+  for_each_piece(total, kPieceElements, threads, [&](std::int64_t first, std::int64_t count) {
+    thread_local std::vector<float> buffer;
+    buffer.resize(static_cast<std::size_t>(count + count % 2));
+    std::visit(Piece{first, total, buffer}, input.fill);
+    const std::span values = std::span(buffer).first(static_cast<std::size_t>(count));
+    if (input.mxfp4) {
+      quantize(input, first, values, bytes.data());
+    } else {
+      store(input.type, values, bytes.data() + first * size_of(input.type));
     }
-  };
-  std::vector<std::jthread> helpers;
-  for (std::int64_t i = 1; i < threads && i * kBlockElements < total; ++i) {
-    helpers.emplace_back(work);
-  }
-  work();
+  });
 }
 
 }  // namespace tilemul::bench

@@ -7,13 +7,24 @@
 
 namespace tilemul::bench {
 
+// How B's buffer is divided. Calls use the copies in turn.
+struct Copies {
+  std::int64_t count = 1;
+  std::int64_t stride = 0;  // in bytes
+
+  // The fewest copies of `bytes` that make up `total`, and at least one.
+  static Copies to_reach(std::int64_t total, std::int64_t bytes);
+  std::int64_t bytes() const { return count * stride; }
+};
+
 struct Operands {
-  // Fills A and B.
-  Operands(const Case& problem, int threads);
+  // Fills A, and B with as many equal copies as it takes to reach `rotated_bytes`.
+  Operands(const Case& problem, int threads, std::int64_t rotated_bytes = 0);
 
   // Sets every bit of Y. That is a NaN in each type, and not one that arithmetic makes.
   void erase_output() const;
 
+  Copies b_copies;
   SharedBuffer a;
   SharedBuffer b;
   SharedBuffer y;

@@ -3,11 +3,15 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <cstring>
+#include <numeric>
 #include <optional>
 
+#include "bench/operands/blocks.hpp"
 #include "bench/operands/fill.hpp"
+#include "bench/system/parallel.hpp"
 
 namespace tilemul::bench {
 namespace {
@@ -17,6 +21,7 @@ constexpr std::int64_t kTermBudget = std::int64_t{1} << 26;
 constexpr std::int64_t kFewestElements = 64;
 constexpr std::int64_t kMostElements = std::int64_t{1} << 17;
 constexpr std::int64_t kChunkValues = std::int64_t{1} << 16;
+constexpr std::int64_t kPieceColumns = 256;
 
 using Indices = std::vector<std::int64_t>;
 
@@ -37,20 +42,28 @@ Indices spread(std::int64_t extent, std::int64_t count, std::uint64_t seed) {
 
 // Some rows of one matrix of op(A), or some columns of one of op(B).
 struct Lines {
-  Type type;
+  const Input& input;
   const std::byte* data;
   const Strides& strides;
   std::int64_t origin;
-  Indices indices;
+  std::span<const std::int64_t> indices;
 
   // Depths [begin, begin + count) of each line, one line after another.
   void gather(std::int64_t begin, std::int64_t count, std::vector<double>& values) const {
     values.resize(indices.size() * static_cast<std::size_t>(count));
     double* value = values.data();
     for (const std::int64_t line : indices) {
+      if (input.mxfp4) {
+        const Mxfp4Storage storage = input.storage();
+        for (std::int64_t k = begin; k < begin + count; k += kBlockSize, value += kBlockSize) {
+          Mxfp4Block::load(storage, data, line, k / kBlockSize)
+              .dequantize(BlockValues(value, kBlockSize));
+        }
+        continue;
+      }
       for (std::int64_t k = begin; k < begin + count; ++k) {
         const std::int64_t offset = origin + line * strides.outer + k * strides.depth;
-        *value++ = formats::load(type, data + offset * size_of(type));
+        *value++ = formats::load(input.type, data + offset * size_of(input.type));
       }
     }
   }
@@ -65,29 +78,64 @@ std::int64_t batch_origin(const Shape& batch_shape, const Strides& strides, std:
   return origin;
 }
 
-// Adds the terms of each row with each column to `grid`, which is row-major.
+struct Doubt {
+  std::int64_t k;
+  double step;
+};
+
+// Quantises a row of whole blocks, and lists the values that may as well be a step away.
+std::vector<Doubt> round_row(Quantization quantization, double* row, std::int64_t count) {
+  std::vector<Doubt> doubts;
+  if (quantization == Quantization::none) return doubts;
+  for (std::int64_t begin = 0; begin < count; begin += kBlockSize) {
+    std::int64_t k = begin;
+    for (const double step : round_block(quantization, BlockValues(row + begin, kBlockSize))) {
+      if (step > 0) doubts.push_back({k, step});
+      ++k;
+    }
+  }
+  return doubts;
+}
+
+void add_terms(const double* row, const double* column, std::int64_t count,
+               Reference::Element& element) {
+  // Separate sums, which need not wait for each other.
+  constexpr int kLanes = 4;
+  std::array<double, kLanes> values{};
+  std::array<double, kLanes> magnitudes{};
+  const auto add = [&](int lane, double term) {
+    values[lane] += term;
+    magnitudes[lane] += std::abs(term);
+  };
+  std::int64_t k = 0;
+  for (; k + kLanes <= count; k += kLanes) {
+    for (int lane = 0; lane < kLanes; ++lane) add(lane, row[k + lane] * column[k + lane]);
+  }
+  for (; k < count; ++k) add(0, row[k] * column[k]);
+  element.value = std::accumulate(values.begin(), values.end(), element.value);
+  element.magnitude = std::accumulate(magnitudes.begin(), magnitudes.end(), element.magnitude);
+}
+
+// Adds the terms of each row with each column to `grid`, whose rows are `stride` apart.
 void accumulate(const Lines& rows, const Lines& columns, std::int64_t depth,
-                Reference::Element* grid) {
+                Quantization quantize_a, Reference::Element* grid, std::int64_t stride) {
   const std::int64_t lines = std::ssize(rows.indices) + std::ssize(columns.indices);
-  const std::int64_t chunk = std::max<std::int64_t>(kChunkValues / lines, 1);
+  const std::int64_t unit = columns.input.mxfp4 ? kBlockSize : 1;
+  const std::int64_t chunk = std::max<std::int64_t>(kChunkValues / lines / unit, 1) * unit;
   std::vector<double> a;
   std::vector<double> b;
   for (std::int64_t begin = 0; begin < depth; begin += chunk) {
     const std::int64_t count = std::min(chunk, depth - begin);
     rows.gather(begin, count, a);
     columns.gather(begin, count, b);
-    Reference::Element* element = grid;
-    for (const double* row = a.data(); row != a.data() + a.size(); row += count) {
-      for (const double* column = b.data(); column != b.data() + b.size(); column += count) {
-        double value = 0;
-        double magnitude = 0;
-        for (std::int64_t k = 0; k < count; ++k) {
-          value += row[k] * column[k];
-          magnitude += std::abs(row[k] * column[k]);
-        }
-        element->value += value;
-        element->magnitude += magnitude;
-        ++element;
+    for (std::int64_t i = 0; i < std::ssize(rows.indices); ++i) {
+      double* row = a.data() + i * count;
+      const std::vector<Doubt> doubts = round_row(quantize_a, row, count);
+      for (std::int64_t j = 0; j < std::ssize(columns.indices); ++j) {
+        const double* column = b.data() + j * count;
+        Reference::Element& element = grid[i * stride + j];
+        add_terms(row, column, count, element);
+        for (const Doubt& doubt : doubts) element.doubt += doubt.step * std::abs(column[doubt.k]);
       }
     }
   }
@@ -141,12 +189,14 @@ std::string place_of(std::int64_t index, const Shape& shape) {
 
 }  // namespace
 
-Reference::Reference(const Case& problem, const Operands& operands)
+Reference::Reference(const Case& problem, const Operands& operands, int threads)
     : problem_(problem), depth_(geometry_of(problem).k) {
   if (problem.y.elements() == 0) return;
   const Geometry shape = geometry_of(problem);
-  const std::int64_t budget =
-      std::clamp(kTermBudget / std::max<std::int64_t>(depth_, 1), kFewestElements, kMostElements);
+  const std::int64_t budget = problem.tolerance
+                                  ? problem.y.elements()
+                                  : std::clamp(kTermBudget / std::max<std::int64_t>(depth_, 1),
+                                               kFewestElements, kMostElements);
 
   // A grid of rows and columns in each sampled matrix, as square as the matrix allows.
   const std::int64_t smallest_grid = std::min(shape.m * shape.n, kFewestElements);
@@ -155,25 +205,31 @@ Reference::Reference(const Case& problem, const Operands& operands)
   const auto side = static_cast<std::int64_t>(std::sqrt(static_cast<double>(grid)));
   const std::int64_t row_count = std::min(shape.m, std::max(side, grid / shape.n));
 
+  elements_.reserve(static_cast<std::size_t>(std::min(budget, problem.y.elements())));
   for (const std::int64_t batch : batches) {
     const auto seed = static_cast<std::uint64_t>(batch);
-    const Lines rows{problem.a.type, operands.a.bytes().data(), shape.a,
-                     batch_origin(shape.batch_shape, shape.a, batch),
-                     spread(shape.m, row_count, 2 * seed + 1)};
-    const Lines columns{problem.b.type, operands.b.bytes().data(), shape.b,
-                        batch_origin(shape.batch_shape, shape.b, batch),
-                        spread(shape.n, grid / row_count, 2 * seed + 2)};
-    const std::size_t first = elements_.size();
-    for (const std::int64_t row : rows.indices) {
-      for (const std::int64_t column : columns.indices) {
+    const Indices row_indices = spread(shape.m, row_count, 2 * seed + 1);
+    const Indices column_indices = spread(shape.n, grid / row_count, 2 * seed + 2);
+    const std::int64_t start = std::ssize(elements_);
+    for (const std::int64_t row : row_indices) {
+      for (const std::int64_t column : column_indices) {
         elements_.push_back({.index = (batch * shape.m + row) * shape.n + column});
       }
     }
-    accumulate(rows, columns, depth_, &elements_[first]);
+    const Lines rows{problem.a, operands.a.bytes().data(), shape.a,
+                     batch_origin(shape.batch_shape, shape.a, batch), row_indices};
+    const std::int64_t width = std::ssize(column_indices);
+    for_each_piece(width, kPieceColumns, threads, [&](std::int64_t first, std::int64_t count) {
+      const Lines columns{problem.b, operands.b.bytes().data(), shape.b,
+                          batch_origin(shape.batch_shape, shape.b, batch),
+                          std::span(column_indices).subspan(first, count)};
+      accumulate(rows, columns, depth_, problem.quantize_a, &elements_[start + first], width);
+    });
   }
   for (Element& element : elements_) {
     element.value *= problem.alpha;
     element.magnitude *= std::abs(problem.alpha);
+    element.doubt *= std::abs(problem.alpha);
   }
 }
 
@@ -198,6 +254,16 @@ double Reference::relative_tolerance(const Arithmetic& arithmetic) const {
   return sums + inputs;
 }
 
+double Reference::tolerance_of(const Element& element, double relative) const {
+  const double size = std::abs(element.value);
+  if (const std::optional<Tolerance>& rule = problem_.tolerance) {
+    return element.doubt + rule->absolute + rule->relative * size;
+  }
+  const Format format = format_of(problem_.y.type);
+  const double before_rounding = element.doubt + relative * element.magnitude;
+  return before_rounding + format.underflow + roundoff(format.bits) * (size + before_rounding);
+}
+
 Verdict Reference::check(std::span<const std::byte> y, const Arithmetic& arithmetic) const {
   const Type type = problem_.y.type;
   const Format format = format_of(type);
@@ -213,9 +279,7 @@ Verdict Reference::check(std::span<const std::byte> y, const Arithmetic& arithme
   double largest_value = 0;
   for (const Element& element : elements_) {
     const double actual = formats::load(type, y.data() + element.index * size_of(type));
-    const double before_rounding = relative * element.magnitude;
-    const double tolerance = before_rounding + format.underflow +
-                             roundoff(format.bits) * (std::abs(element.value) + before_rounding);
+    const double tolerance = tolerance_of(element, relative);
     if (verdict.fault.empty() && !agrees(actual, element.value, tolerance, format)) {
       verdict.fault =
           fmt::format("{} is {:.8g}, but should be {:.8g} within {:.2g}",

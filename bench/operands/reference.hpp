@@ -18,6 +18,7 @@ struct Arithmetic {
   int input_bits = 24;        // significant bits that inputs are rounded to
   int sum_bits = 24;          // those of the running sums
   bool blocked_sums = false;  // the error does not grow with K
+  Quantization quantize_a = Quantization::none;
 };
 
 struct Verdict {
@@ -27,8 +28,9 @@ struct Verdict {
 
 class Reference {
  public:
-  // Computes all of a small Y, and of a large one a sample that includes the edges.
-  Reference(const Case& problem, const Operands& operands);
+  // Computes all of Y if it is small or the case has its own tolerance, and otherwise a sample
+  // that includes the edges. A is quantised as `problem` says.
+  Reference(const Case& problem, const Operands& operands, int threads = 1);
 
   // Also looks through all of Y for what Operands::erase_output() left.
   Verdict check(std::span<const std::byte> y, const Arithmetic& arithmetic) const;
@@ -37,11 +39,13 @@ class Reference {
     std::int64_t index = 0;  // in Y
     double value = 0;
     double magnitude = 0;  // the sum of its terms' absolute values
+    double doubt = 0;      // how far ties in the quantising of A may move it
   };
   const std::vector<Element>& elements() const { return elements_; }
 
  private:
   double relative_tolerance(const Arithmetic& arithmetic) const;
+  double tolerance_of(const Element& element, double relative) const;
 
   Case problem_;
   std::int64_t depth_;

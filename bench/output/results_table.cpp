@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 
 #include "bench/output/text.hpp"
 #include "bench/race/summary.hpp"
@@ -32,7 +33,8 @@ std::string format_row(const Row& row, std::size_t name_width, bool has_peers) {
 }
 
 const char* symbol_of(Metric::Unit unit) {
-  return unit == Metric::Unit::flops ? "FLOP" : "B";
+  if (unit == Metric::Unit::bytes) return "B";
+  return unit == Metric::Unit::flops ? "FLOP" : "OP";
 }
 
 std::string format_estimate(const Estimate& estimate, int decimals) {
@@ -50,8 +52,10 @@ Row timed_row(const CaseResult& result, const Outcome& outcome) {
   Row row;
   row.time = format_seconds(seconds);
   row.rate = format_rate(metric.per_call / seconds, symbol_of(metric.unit));
-  row.share = fmt::format("{:.0f}%", 100 * roofline.seconds / seconds);
-  row.best = fmt::format("{:.0f}%", 100 * roofline.seconds / best);
+  if (roofline.unit == Metric::Unit::bytes || under_ceiling(result.problem, outcome)) {
+    row.share = fmt::format("{:.0f}%", 100 * roofline.seconds / seconds);
+    row.best = fmt::format("{:.0f}%", 100 * roofline.seconds / best);
+  }
   row.error = fmt::format("{:.1e}", outcome.error);
   row.kernel = outcome.kernel;
   if (&outcome == &result.own()) {
@@ -108,14 +112,22 @@ std::string ResultsTable::rows(const CaseResult& result) const {
 std::string summary_lines(const Workload& workload, std::span<const CaseResult> results) {
   std::map<std::string, std::map<Status, std::size_t>> peers;
   std::map<Status, std::size_t> own;
+  std::size_t unscored = 0;
   for (const CaseResult& result : results) {
     ++own[result.own().status];
+    if (!result.problem.scored) {
+      ++unscored;
+      continue;
+    }
     for (const Outcome& peer : std::span(result.outcomes).subspan(1))
       ++peers[peer.name][peer.status];
   }
   std::string text = fmt::format("{}: {} of {} correct", printable(workload.name), own[Status::ok],
                                  count_of(results.size(), "case"));
-  text += dropouts_of(own) + "\n";
+  text += dropouts_of(own);
+  if (unscored > 0)
+    text += fmt::format("; the means leave out {}", count_of(unscored, "correctness case"));
+  text += "\n";
 
   const std::vector<Standing> table = standings(results);
   if (!table.empty()) text += "Geometric mean of tilemul's speed-up, with its 95% interval:\n";
@@ -128,6 +140,25 @@ std::string summary_lines(const Workload& workload, std::span<const CaseResult> 
   for (const auto& [name, counts] : peers) {
     text += fmt::format("  {} finished no case{}\n", name, dropouts_of(counts));
   }
+  if (const BandwidthShare cold = bandwidth_share(results); cold.cases > 0) {
+    text +=
+        fmt::format("Geometric mean of tilemul's share of the read bandwidth:\n  {:<22} in {}\n",
+                    format_estimate(cold.share, 3), count_of(cold.cases, "case"));
+  }
+  return text;
+}
+
+std::string settings_lines(const Workload& workload) {
+  std::set<std::string> settings;
+  for (const Case& problem : workload.cases) {
+    if (problem.cold) settings.insert("B rotates through copies, so that it comes from memory");
+    if (!problem.b.mxfp4) continue;
+    settings.insert(fmt::format("MXFP4 in the {} layout, with quantize_a = {}",
+                                name_of(*problem.b.mxfp4), name_of(problem.quantize_a)));
+  }
+  std::string text;
+  for (const std::string& setting : settings)
+    text += printable(workload.name) + ": " + setting + "\n";
   return text;
 }
 

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from protocol import Operand, Route, Task, serve
+from protocol import Operand, Route, Task, float_peer, serve
 
 
 def start(threads: int) -> str:
@@ -44,14 +44,16 @@ def prepare(task: Task) -> Route:
     if task.packed:
         scaled = task.b
 
-    def as_f32(operand: Operand, *, constant: bool) -> Any:
+    def as_f32(operand: Operand, name: str, *, constant: bool) -> Any:
         array = as_array(operand)
+        allocate = partial(np.empty, operand.shape, np.float32)
+        scratch = allocate if constant else partial(task.once, name, allocate)
         own_steps: list[Callable[[], object]] = []
         if operand.dtype != "f32":
-            narrow, array = array, np.empty(operand.shape, np.float32)
+            narrow, array = array, scratch()
             own_steps.append(partial(np.copyto, array, narrow))
         if operand is scaled and alpha != 1:
-            unscaled, array = array, array if own_steps else np.empty_like(array)
+            unscaled, array = array, array if own_steps else scratch()
             own_steps.append(partial(np.multiply, unscaled, alpha, out=array))
         for step in own_steps:
             if constant:
@@ -60,8 +62,8 @@ def prepare(task: Task) -> Route:
                 steps.append(step)
         return array.transpose(operand.axes)
 
-    a = as_f32(task.a, constant=False)
-    b = as_f32(task.b, constant=task.packed)
+    a = as_f32(task.a, "a", constant=False)
+    b = as_f32(task.b, "b", constant=task.packed)
     y = as_array(task.y)
     product = y if task.y.dtype == "f32" else np.empty(y.shape, np.float32)
     if a.ndim > 2 and b.ndim == 2 and a.flags.c_contiguous and a.size > 0 and y.size > 0:
@@ -80,8 +82,8 @@ def prepare(task: Task) -> Route:
             step()
 
     all_f32 = task.a.dtype == task.b.dtype == task.y.dtype == "f32"
-    return Route(call, "matmul" if all_f32 else "matmul by way of f32")
+    return Route([call], "matmul" if all_f32 else "matmul by way of f32")
 
 
 if __name__ == "__main__":
-    serve(start, prepare)
+    serve(start, float_peer(prepare))

@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import partial
 from typing import Any
 
-from protocol import Operand, Route, Task, UnsupportedError, serve
+from protocol import Operand, Route, Task, UnsupportedError, float_peer, serve
 
 ELEMENT_TYPES = {"f32": 1, "f16": 10, "bf16": 16}  # onnx.TensorProto.DataType
 LARGEST_MODEL = 2**31 - 2**20  # a protocol buffer holds under 2 GiB
@@ -55,7 +55,7 @@ def build_model(task: Task, *, by_way_of_f32: bool) -> bytes:
         # As an initializer, B is converted and packed once, when the session is made.
         weights = graph.initializer.add(name="b", data_type=ELEMENT_TYPES[task.b.dtype])
         weights.dims.extend(task.b.shape)
-        weights.raw_data = task.b.memory[:] if task.b.size > 0 else b""
+        weights.raw_data = bytes(task.b.memory)
     else:
         graph.input.append(describe("b", task.b))
     opsets = [helper.make_opsetid("", 17), helper.make_opsetid("com.microsoft", 1)]
@@ -70,6 +70,9 @@ def open_session(task: Task) -> tuple[Any, str]:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = task.threads
     options.inter_op_num_threads = 1
+    if task.packed and len(task.b_copies) > 1:
+        # Each copy has a session, whose threads would go on spinning against the next one's.
+        options.add_session_config_entry("session.force_spinning_stop", "1")
     load = partial(
         onnxruntime.InferenceSession, sess_options=options, providers=["CPUExecutionProvider"]
     )
@@ -86,7 +89,8 @@ def prepare(task: Task) -> Route:
 
     if task.packed and len(task.b.memory) > LARGEST_MODEL:
         raise UnsupportedError("B is too large for an initializer")
-    session, kernel = open_session(task)
+    make = partial(open_session, task)
+    session, kernel = make() if task.packed else task.once("session", make)
     binding = session.io_binding()
 
     def bind(method: Any, name: str, operand: Operand) -> None:
@@ -97,8 +101,8 @@ def prepare(task: Task) -> Route:
     if not task.packed:
         bind(binding.bind_input, "b", task.b)
     bind(binding.bind_output, "y", task.y)
-    return Route(partial(session.run_with_iobinding, binding), kernel)
+    return Route([partial(session.run_with_iobinding, binding)], kernel)
 
 
 if __name__ == "__main__":
-    serve(start, prepare)
+    serve(start, float_peer(prepare))

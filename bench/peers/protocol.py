@@ -7,19 +7,22 @@ is not installed is reported as missing.
 from __future__ import annotations
 
 import gc
+import itertools
 import json
 import math
 import mmap
 import os
 import sys
 import time
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-PROTOCOL_VERSION = 1
+PROTOCOL_VERSION = 2
 
 Message = dict[str, Any]
+Call = Callable[[], object]
 
 
 class UnsupportedError(Exception):
@@ -28,13 +31,15 @@ class UnsupportedError(Exception):
 
 @dataclass
 class Operand:
-    """A dense, row-major array in memory that is shared with the command."""
+    """A dense, row-major array, or MXFP4 weights, in memory that is shared with the command."""
 
-    memory: mmap.mmap
+    memory: memoryview
     dtype: str
     shape: tuple[int, ...]
     trans: bool
     trans_batch: bool
+    layout: str  # these two are for MXFP4
+    scales_offset: int
 
     @property
     def size(self) -> int:
@@ -61,19 +66,42 @@ class Task:
     alpha: float
     packed: bool
     threads: int
+    b_copies: list[Operand]  # equal to b, and used in turn
+    resources: ExitStack  # closed when the case is released
+    _made: dict[str, Any] = field(default_factory=dict)
+
+    def once(self, name: str, make: Callable[[], Any]) -> Any:
+        """What make() first returned under this name, so that b's copies can share a buffer."""
+        if name not in self._made:
+            self._made[name] = make()
+        return self._made[name]
 
 
 @dataclass
 class Route:
     """How a peer computes a task, and the formats that it rounds inputs and sums to."""
 
-    call: Callable[[], object]
+    calls: Sequence[Call]  # one for each copy of b
     kernel: str
     inputs: str = "f32"
     sums: str = "f32"
+    quantize_a: str = "none"
+    after_turn: Call = lambda: None  # not timed
 
 
-def _map_operand(request: Message, name: str) -> Operand:
+def float_peer(prepare_one: Callable[[Task], Route]) -> Callable[[Task], Route]:
+    """A prepare function, from one that knows neither MXFP4 nor copies of b."""
+
+    def prepare(task: Task) -> Route:
+        if task.b.dtype == "mxfp4":
+            raise UnsupportedError("it has no MXFP4 product on the CPU")
+        routes = [prepare_one(replace(task, b=copy)) for copy in task.b_copies]
+        return replace(routes[0], calls=[route.calls[0] for route in routes])
+
+    return prepare
+
+
+def _map_copies(request: Message, name: str) -> list[Operand]:
     tensor = request[name]
     writable = name == "y"
     with open(tensor["path"], "r+b" if writable else "rb") as file:
@@ -83,13 +111,18 @@ def _map_operand(request: Message, name: str) -> Operand:
             flags=mmap.MAP_SHARED | getattr(mmap, "MAP_POPULATE", 0),
             prot=mmap.PROT_READ | (mmap.PROT_WRITE if writable else 0),
         )
-    return Operand(
-        memory,
-        tensor["dtype"],
-        tuple(tensor["shape"]),
-        request.get(f"trans_{name}", False),
-        request.get(f"trans_batch_{name}", False),
-    )
+    return [
+        Operand(
+            memoryview(memory)[copy * tensor.get("copy_stride", 0) :][: tensor["bytes"]],
+            tensor["dtype"],
+            tuple(tensor["shape"]),
+            request.get(f"trans_{name}", False),
+            request.get(f"trans_batch_{name}", False),
+            tensor.get("layout", ""),
+            tensor.get("scales_offset", 0),
+        )
+        for copy in range(tensor.get("copies", 1))
+    ]
 
 
 class _Session:
@@ -99,6 +132,8 @@ class _Session:
         self._threads = 1
         self._task: Task | None = None
         self._route: Route | None = None
+        self._calls: Iterator[Call] = iter(())
+        self._resources = ExitStack()
 
     def hello(self, request: Message) -> Message:
         if request["protocol"] != PROTOCOL_VERSION or request["device"] != "cpu":
@@ -109,24 +144,29 @@ class _Session:
         return {"version": version}
 
     def prepare(self, request: Message) -> Message:
-        a, b, y = (_map_operand(request, name) for name in "aby")
-        self._task = Task(a, b, y, float(request["alpha"]), request["packed"], self._threads)
+        (a,), b, (y,) = (_map_copies(request, name) for name in "aby")
+        alpha, packed = float(request["alpha"]), request["packed"]
+        self._task = Task(a, b[0], y, alpha, packed, self._threads, b, self._resources)
         route = self._route = self._prepare(self._task)
-        return {"kernel": route.kernel, "inputs": route.inputs, "sums": route.sums}
+        self._calls = itertools.cycle(route.calls)
+        return {key: getattr(route, key) for key in ("kernel", "inputs", "sums", "quantize_a")}
 
     def run(self, request: Message) -> Message:
         if self._route is None:
             raise RuntimeError("run came before prepare")
-        call = self._route.call
-        for _ in range(request["warmup"]):
+        for call in itertools.islice(self._calls, request["warmup"]):
             call()
         start = time.perf_counter()
-        for _ in range(request["calls"]):
+        for call in itertools.islice(self._calls, request["calls"]):
             call()
-        return {"seconds": time.perf_counter() - start}
+        seconds = time.perf_counter() - start
+        self._route.after_turn()
+        return {"seconds": seconds}
 
     def release(self, _request: Message) -> Message:
         self._task = self._route = None
+        self._calls = iter(())
+        self._resources.close()
         gc.collect()
         return {}
 

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from protocol import Operand, Route, Task, UnsupportedError, serve
+from protocol import Operand, Route, Task, UnsupportedError, float_peer, serve
 
 Step = Callable[[], object]
 
@@ -64,7 +64,7 @@ def prepare_as_it_is(task: Task) -> Route:
         raise UnsupportedError("it does not mix types")
     a, b = (as_tensor(operand).permute(operand.axes) for operand in (task.a, task.b))
     steps, kernel = product_steps(a, b, as_tensor(task.y), task.alpha)
-    return Route(in_order(steps), kernel)
+    return Route([in_order(steps)], kernel)
 
 
 def prepare_by_way_of_f32(task: Task) -> Route:
@@ -74,22 +74,24 @@ def prepare_by_way_of_f32(task: Task) -> Route:
         raise UnsupportedError("the same as torch in f32")
     steps: list[Step] = []
 
-    def widened(operand: Operand, *, constant: bool) -> Any:
+    def widened(operand: Operand, name: str, *, constant: bool) -> Any:
         narrow = as_tensor(operand)
-        wide = narrow.float()
-        if wide is not narrow and not constant:
+        if constant or operand.dtype == "f32":
+            wide = narrow.float()
+        else:
+            wide = task.once(name, narrow.float)
             steps.append(partial(wide.copy_, narrow))
         return wide.permute(operand.axes)
 
-    a = widened(task.a, constant=False)
-    b = widened(task.b, constant=task.packed)
+    a = widened(task.a, "a", constant=False)
+    b = widened(task.b, "b", constant=task.packed)
     y = as_tensor(task.y)
     product = y if task.y.dtype == "f32" else torch.zeros(y.shape)
     multiply, kernel = product_steps(a, b, product, task.alpha)
     steps += multiply
     if product is not y:
         steps.append(partial(y.copy_, product))
-    return Route(in_order(steps), f"{kernel} by way of f32")
+    return Route([in_order(steps)], f"{kernel} by way of f32")
 
 
 def in_order(steps: list[Step]) -> Step:
@@ -101,4 +103,5 @@ def in_order(steps: list[Step]) -> Step:
 
 
 if __name__ == "__main__":
-    serve(start, prepare_by_way_of_f32 if "--by-way-of-f32" in sys.argv else prepare_as_it_is)
+    chosen = prepare_by_way_of_f32 if "--by-way-of-f32" in sys.argv else prepare_as_it_is
+    serve(start, float_peer(chosen))

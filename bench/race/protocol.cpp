@@ -5,14 +5,27 @@
 namespace tilemul::bench {
 namespace {
 
-std::string tensor_json(const Tensor& tensor, const SharedBuffer& buffer) {
-  return fmt::format(R"({{"path": {}, "dtype": "{}", "shape": {}}})", json_quote(buffer.path()),
-                     name_of(tensor.type), to_string(tensor.shape));
+std::string tensor_json(const Tensor& tensor, const SharedBuffer& buffer, Copies copies = {}) {
+  std::string json = fmt::format(R"({{"path": {}, "dtype": "{}", "shape": {}, "bytes": {})",
+                                 json_quote(buffer.path()), tensor.type_name(),
+                                 to_string(tensor.shape), tensor.bytes());
+  if (tensor.mxfp4) {
+    json += fmt::format(R"(, "layout": "{}", "scales_offset": {})", name_of(*tensor.mxfp4),
+                        tensor.storage().scales_offset());
+  }
+  if (copies.count > 1) {
+    json += fmt::format(R"(, "copies": {}, "copy_stride": {})", copies.count, copies.stride);
+  }
+  return json + "}";
 }
 
 // Returns the path.
 std::string parse_tensor(const Json& json, Tensor& tensor) {
-  tensor.type = parse_type(json.at("dtype").text());
+  if (const std::string dtype = json.at("dtype").text(); names_mxfp4(dtype)) {
+    tensor.mxfp4 = parse_layout(json.at("layout").text());
+  } else {
+    tensor.type = parse_type(dtype);
+  }
   for (const Json& extent : json.at("shape").items()) tensor.shape.push_back(extent.integer());
   return json.at("path").text();
 }
@@ -25,6 +38,11 @@ int significant_bits(const Json& reply, std::string_view key) {
   reply.at(key).reject("f32, tf32, f16 or bf16");
 }
 
+Quantization declared_quantization(const Json& reply) {
+  const std::string name = reply.text_or("quantize_a", "none");
+  return name == name_of(Quantization::q8_0) ? Quantization::q8_0 : parse_mode(name);
+}
+
 }  // namespace
 
 std::string hello_request(const Conditions& conditions) {
@@ -34,11 +52,13 @@ std::string hello_request(const Conditions& conditions) {
 
 std::string prepare_request(const Case& problem, const Operands& operands, bool packed) {
   return fmt::format(R"({{"op": "prepare", "a": {}, "b": {}, "y": {}, "alpha": {}, "trans_a": {}, )"
-                     R"("trans_b": {}, "trans_batch_a": {}, "trans_batch_b": {}, "packed": {}}})",
-                     tensor_json(problem.a, operands.a), tensor_json(problem.b, operands.b),
+                     R"("trans_b": {}, "trans_batch_a": {}, "trans_batch_b": {}, )"
+                     R"("quantize_a": "{}", "packed": {}}})",
+                     tensor_json(problem.a, operands.a),
+                     tensor_json(problem.b, operands.b, operands.b_copies),
                      tensor_json(problem.y, operands.y), static_cast<double>(problem.alpha),
                      problem.a.trans, problem.b.trans, problem.a.trans_batch, problem.b.trans_batch,
-                     packed);
+                     name_of(problem.quantize_a), packed);
 }
 
 std::string run_request(Turn turn) {
@@ -55,6 +75,9 @@ Task parse_task(const Json& request) {
   task.a_path = parse_tensor(request.at("a"), problem.a);
   task.b_path = parse_tensor(request.at("b"), problem.b);
   task.y_path = parse_tensor(request.at("y"), problem.y);
+  task.b_copies = {request.at("b").integer_or("copies", 1),
+                   request.at("b").integer_or("copy_stride", problem.b.bytes())};
+  problem.quantize_a = parse_mode(request.at("quantize_a").text());
   task.packed = request.at("packed").flag();
   problem.alpha = static_cast<float>(request.at("alpha").number());
   problem.a.trans = request.at("trans_a").flag();
@@ -67,7 +90,7 @@ Task parse_task(const Json& request) {
 Route parse_route(const Json& reply) {
   return {reply.text_or("kernel", ""),
           {significant_bits(reply, "inputs"), significant_bits(reply, "sums"),
-           reply.flag_or("blocked", false)}};
+           reply.flag_or("blocked", false), declared_quantization(reply)}};
 }
 
 }  // namespace tilemul::bench

@@ -12,7 +12,7 @@
 
 namespace tilemul::bench {
 
-inline constexpr int kProtocolVersion = 1;
+inline constexpr int kProtocolVersion = 2;
 
 // What all contenders of a run have in common.
 struct Conditions {
@@ -27,6 +27,7 @@ struct Task {
   std::string a_path;
   std::string b_path;
   std::string y_path;
+  Copies b_copies;
   bool packed = false;
 };
 

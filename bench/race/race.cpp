@@ -7,6 +7,7 @@
 #include <array>
 #include <cmath>
 #include <limits>
+#include <map>
 #include <system_error>
 
 #include "api/support.hpp"
@@ -30,6 +31,18 @@ constexpr double kLongCallSeconds = 0.05;
 constexpr double kSlowestFlops = 1e7;
 constexpr double kSlowestBandwidth = 1e7;
 
+// The copies of a cold B are several times the caches. The floor is for virtual machines, whose
+// threads may move between more caches than they are told of.
+constexpr std::int64_t kColdCaches = 4;
+constexpr std::int64_t kLeastColdBytes = std::int64_t{256} << 20;
+
+std::int64_t rotated_bytes(const Case& problem, const Rules& rules) {
+  if (!problem.cold) return 0;
+  if (rules.cold_bytes > 0) return rules.cold_bytes;
+  const std::int64_t caches = std::max(last_level_cache_bytes(), support::cpu_info().l3_bytes);
+  return std::max(kColdCaches * caches, kLeastColdBytes);
+}
+
 void require_memory(std::int64_t bytes) {
   const std::int64_t available = free_memory();
   if (bytes + kSpareMemory <= available) return;
@@ -38,9 +51,10 @@ void require_memory(std::int64_t bytes) {
                             format_bytes(bytes + kSpareMemory), format_bytes(available)));
 }
 
-// What a peer may need for working by way of f32.
-std::int64_t widened_bytes(const Case& problem, bool packed) {
-  std::int64_t bytes = packed ? 4 * problem.b.elements() : 0;
+// What a peer may need for working by way of f32, or for MXFP4 in a form of its own.
+std::int64_t widened_bytes(const Case& problem, Copies b_copies, bool packed) {
+  std::int64_t bytes = packed ? 4 * problem.b.elements() * b_copies.count : 0;
+  if (problem.b.mxfp4) bytes = 2 * b_copies.bytes();
   for (const Tensor* tensor : std::array<const Tensor*, 3>{&problem.a, &problem.b, &problem.y}) {
     if (tensor->type != Type::f32) bytes += 4 * tensor->elements();
   }
@@ -65,8 +79,7 @@ class Race {
         context_(context),
         conditions_(conditions),
         rules_(rules),
-        operands_(problem, conditions.threads),
-        reference_(problem, operands_) {}
+        operands_(problem, conditions.threads, rotated_bytes(problem, rules)) {}
 
   CaseResult run(std::span<Peer> peers, const Progress& progress) {
     for (Peer& peer : peers) {
@@ -88,10 +101,16 @@ class Race {
                       peak_flops_,
                       peak_bandwidth_,
                       peers.front().peak_memory() + peak_private_memory(getpid())};
+    for (const auto& [quantization, reference] : references_) {
+      result.extra_memory -=
+          static_cast<std::int64_t>(std::span(reference.elements()).size_bytes());
+    }
     for (Runner& runner : runners_) {
       runner.peer->release();
       for (const double seconds : runner.outcome.seconds) {
-        result.peak_flops = std::max(result.peak_flops, flops_of(problem_) / seconds);
+        if (under_ceiling(problem_, runner.outcome)) {
+          result.peak_flops = std::max(result.peak_flops, flops_of(problem_) / seconds);
+        }
         result.peak_bandwidth = std::max(result.peak_bandwidth, bytes() / seconds);
       }
       result.outcomes.push_back(runner.outcome);
@@ -118,10 +137,15 @@ class Race {
   void qualify(Runner& runner) {
     const bool own = &runner == &runners_.front();
     runner.peer->start();
-    if (!own) require_memory(widened_bytes(problem_, conditions_.packed));
+    if (!own) require_memory(widened_bytes(problem_, operands_.b_copies, conditions_.packed));
     const Route route = runner.peer->prepare(problem_, operands_);
     runner.outcome.kernel = route.kernel;
     runner.arithmetic = route.arithmetic;
+    // A peer may quantise A in its own way, but tilemul must do as it was asked.
+    runner.outcome.quantize_a = own ? problem_.quantize_a : route.arithmetic.quantize_a;
+    if (!problem_.b.mxfp4 && runner.outcome.quantize_a != Quantization::none) {
+      throw Dropout(Status::failed, "it quantises A, though B is not MXFP4");
+    }
 
     const double hopeless = own ? rules_.stall_seconds + flops_of(problem_) / kSlowestFlops +
                                       bytes() / kSlowestBandwidth
@@ -142,8 +166,16 @@ class Race {
     fastest_ = std::min(fastest_, runner.latest);
   }
 
-  void check(Runner& runner) const {
-    const Verdict verdict = reference_.check(operands_.y.bytes(), runner.arithmetic);
+  const Reference& reference_for(Quantization quantize_a) {
+    Case variant = problem_;
+    variant.quantize_a = quantize_a;
+    return references_.try_emplace(quantize_a, variant, operands_, conditions_.threads)
+        .first->second;
+  }
+
+  void check(Runner& runner) {
+    const Verdict verdict =
+        reference_for(runner.outcome.quantize_a).check(operands_.y.bytes(), runner.arithmetic);
     if (!verdict.fault.empty()) throw Dropout(Status::wrong, verdict.fault);
     runner.outcome.error = std::max(runner.outcome.error, verdict.error);
   }
@@ -181,6 +213,10 @@ class Race {
     Turn turn;
     turn.calls = std::llround(std::clamp(rules_.turn_seconds / runner.latest, 1.0, 1e6));
     turn.warmup = fastest_ < kLongCallSeconds ? (turn.calls + 3) / 4 : 0;
+    // These calls push out of the caches the copies that the previous contender read last.
+    if (const std::int64_t copies = operands_.b_copies.count; copies > 1) {
+      turn.warmup = std::max(turn.warmup, (copies + kColdCaches - 1) / kColdCaches);
+    }
     runner.latest = runner.peer->run(turn, limit_for(runner, turn));
     runner.outcome.seconds.push_back(runner.latest);
   }
@@ -189,7 +225,10 @@ class Race {
     const double seconds = rules_.turn_seconds / 4;
     const std::array<std::span<const std::byte>, 3> buffers{
         operands_.a.bytes(), operands_.b.bytes(), operands_.y.bytes()};
-    peak_flops_ = std::max(peak_flops_, support::measure_flops(context_, seconds));
+    const auto measure = operation_unit(problem_) == Metric::Unit::flops
+                             ? support::measure_flops
+                             : support::measure_integer_ops;
+    peak_flops_ = std::max(peak_flops_, measure(context_, seconds));
     if (bytes() == 0) return;
     peak_bandwidth_ =
         std::max(peak_bandwidth_, support::measure_read_bandwidth(context_, buffers, seconds));
@@ -200,7 +239,7 @@ class Race {
   const Conditions& conditions_;
   const Rules& rules_;
   Operands operands_;
-  Reference reference_;
+  std::map<Quantization, Reference> references_;
   std::vector<Runner> runners_;
   double fastest_ = std::numeric_limits<double>::infinity();  // seconds per call, in qualifying
   double peak_flops_ = 0;
@@ -213,10 +252,19 @@ CaseResult too_big(const Case& problem, const Peer& own, const std::string& deta
 
 }  // namespace
 
+bool under_ceiling(const Case& problem, const Outcome& outcome) {
+  return (problem.quantize_a == Quantization::none) == (outcome.quantize_a == Quantization::none);
+}
+
 CaseResult race(const Case& problem, std::span<Peer> peers, const Context& context,
                 const Conditions& conditions, const Rules& rules, const Progress& progress) {
   try {
-    require_memory(operand_bytes(problem) + (conditions.packed ? problem.b.bytes() : 0));
+    const std::int64_t b_bytes =
+        Copies::to_reach(rotated_bytes(problem, rules), problem.b.bytes()).bytes();
+    // A case with its own tolerance has a reference for all of Y, and a peer may need a second.
+    const std::int64_t checked = problem.tolerance ? problem.y.elements() : 0;
+    require_memory(problem.a.bytes() + problem.y.bytes() + b_bytes * (conditions.packed ? 2 : 1) +
+                   checked * 2 * static_cast<std::int64_t>(sizeof(Reference::Element)));
     reset_peak_memory(getpid());
     progress("making the inputs");
     return Race(problem, context, conditions, rules).run(peers, progress);

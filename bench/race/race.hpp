@@ -19,6 +19,7 @@ namespace tilemul::bench {
 struct Rules {
   int rounds = 0;  // 0 picks a number from the length of a call
   double turn_seconds = 0.02;
+  std::int64_t cold_bytes = 0;  // what the copies of a cold B add up to; 0 follows the caches
 
   // A peer is hopeless if one call takes `slow_seconds` plus `slow_factor` times the fastest.
   double slow_factor = 10;
@@ -37,21 +38,26 @@ struct Outcome {
   std::string kernel;
   double error = 0;
   std::vector<double> seconds;  // per call, in each round; empty unless ok
+  Quantization quantize_a = Quantization::none;
 };
 
 struct CaseResult {
   Case problem;
   std::vector<Outcome> outcomes;  // tilemul's first; the only one, unless it got to the start
 
-  // The best that a probe or any contender reached in the rounds.
+  // The best that a probe or any contender reached in the rounds. The first is in the case's
+  // operation_unit(), and counts only the contenders that are under_ceiling().
   double peak_flops = 0;
   double peak_bandwidth = 0;
 
-  // The peak of tilemul's process plus that of the command, apart from the operands.
+  // The peak of tilemul's process plus that of the command, apart from operands and references.
   std::int64_t extra_memory = 0;
 
   const Outcome& own() const { return outcomes.front(); }
 };
+
+// Whether the contender multiplies as the case does: in floats, or in integers.
+bool under_ceiling(const Case& problem, const Outcome& outcome);
 
 using Progress = std::function<void(const std::string& step)>;
 

@@ -26,7 +26,7 @@ Roofline roofline_of(const CaseResult& result) {
   const auto bytes = static_cast<double>(operand_bytes(result.problem));
   const double computing = flops_of(result.problem) / result.peak_flops;
   const double reading = bytes > 0 ? bytes / result.peak_bandwidth : 0;
-  if (computing >= reading) return {Metric::Unit::flops, result.peak_flops, computing};
+  if (computing >= reading) return {operation_unit(result.problem), result.peak_flops, computing};
   return {Metric::Unit::bytes, result.peak_bandwidth, reading};
 }
 
@@ -34,7 +34,7 @@ std::vector<Standing> standings(std::span<const CaseResult> results) {
   std::map<std::string, std::vector<Samples>> by_peer;
   std::vector<Samples> against_best;
   for (const CaseResult& result : results) {
-    if (result.own().status != Status::ok) continue;
+    if (result.own().status != Status::ok || !result.problem.scored) continue;
     Samples best;
     for (const Outcome& peer : std::span(result.outcomes).subspan(1)) {
       if (peer.status != Status::ok) continue;
@@ -48,6 +48,18 @@ std::vector<Standing> standings(std::span<const CaseResult> results) {
   for (const auto& [name, cases] : by_peer) table.push_back(standing_of(name, cases));
   if (!against_best.empty()) table.push_back(standing_of(kBestPeer, against_best));
   return table;
+}
+
+BandwidthShare bandwidth_share(std::span<const CaseResult> results) {
+  std::vector<Samples> cases;
+  for (const CaseResult& result : results) {
+    const Case& problem = result.problem;
+    if (result.own().status != Status::ok || !problem.scored || !problem.cold) continue;
+    const double reading = static_cast<double>(operand_bytes(problem)) / result.peak_bandwidth;
+    for (double& sample : cases.emplace_back(result.own().seconds)) sample = reading / sample;
+  }
+  if (cases.empty()) return {};
+  return {cases.size(), estimate_geometric_mean(cases)};
 }
 
 }  // namespace tilemul::bench

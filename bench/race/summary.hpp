@@ -22,7 +22,7 @@ struct Roofline {
 };
 Roofline roofline_of(const CaseResult& result);
 
-// tilemul against one opponent, over the cases that both finished.
+// tilemul against one opponent, over the scored cases that both finished.
 struct Standing {
   std::string opponent;
   std::size_t cases = 0;
@@ -32,7 +32,16 @@ struct Standing {
 
 inline constexpr const char* kBestPeer = "the best peer of each case";
 
+// These two leave out the cases that are not scored.
+
 // One for each peer that finished a case, and then one for kBestPeer.
 std::vector<Standing> standings(std::span<const CaseResult> results);
+
+// The geometric mean of tilemul's share of the read bandwidth, over the cases with cold weights.
+struct BandwidthShare {
+  std::size_t cases = 0;
+  Estimate share;
+};
+BandwidthShare bandwidth_share(std::span<const CaseResult> results);
 
 }  // namespace tilemul::bench

@@ -10,26 +10,25 @@
 #include <tilemul/tilemul.hpp>
 
 #include "bench/race/protocol.hpp"
+#include "bench/race/tilemul_product.hpp"
 
 namespace tilemul::bench {
 
 class TilemulPeer {
  public:
-  TilemulPeer();
-  ~TilemulPeer();
+  explicit TilemulPeer(Weights weights = Weights::as_given) : weights_(weights) {}
 
   // The reply to one request.
   std::string answer(const std::string& line);
 
  private:
-  class Product;
-
   std::string hello(const Json& request);
   std::string prepare(const Json& request);
-  std::string run(const Json& request) const;
+  std::string run(const Json& request);
 
+  Weights weights_;
   std::optional<Context> context_;
-  std::unique_ptr<Product> product_;
+  std::unique_ptr<TilemulProduct> product_;
 };
 
 // Answers the lines of standard input on standard output, until the input ends.

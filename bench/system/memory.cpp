@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <fstream>
 #include <limits>
+#include <map>
 #include <optional>
 #include <sstream>
 
@@ -10,6 +11,7 @@ namespace tilemul::bench {
 namespace {
 
 constexpr std::int64_t kUnlimited = std::numeric_limits<std::int64_t>::max();
+constexpr int kMostCpus = 1024;
 
 // Nothing for a missing file, or for "max".
 std::optional<std::int64_t> read_number(const std::string& path) {
@@ -83,6 +85,27 @@ std::int64_t free_memory(const std::string& root) {
     }
   }
   return room;
+}
+
+std::int64_t last_level_cache_bytes(const std::string& root) {
+  // Each cache is listed by all the CPUs that share it.
+  std::map<std::int64_t, std::map<std::string, std::int64_t>> kib_by_level_and_cpus;
+  for (int cpu = 0; cpu < kMostCpus; ++cpu) {
+    const std::string caches =
+        root + "/sys/devices/system/cpu/cpu" + std::to_string(cpu) + "/cache";
+    for (int index = 0;; ++index) {
+      const std::string folder = caches + "/index" + std::to_string(index);
+      const std::optional<std::int64_t> level = read_number(folder + "/level");
+      if (!level) break;
+      std::string cpus;
+      std::ifstream(folder + "/shared_cpu_list") >> cpus;
+      kib_by_level_and_cpus[*level][cpus] = read_number(folder + "/size").value_or(0);
+    }
+  }
+  if (kib_by_level_and_cpus.empty()) return 0;
+  std::int64_t bytes = 0;
+  for (const auto& [cpus, kib] : kib_by_level_and_cpus.rbegin()->second) bytes += kib * 1024;
+  return bytes;
 }
 
 void reset_peak_memory(pid_t process) {

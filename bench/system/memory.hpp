@@ -1,4 +1,4 @@
-// How much memory there is to spare, and how much a process has used.
+// How much memory and cache there is, and how much a process has used.
 #pragma once
 
 #include <sys/types.h>
@@ -11,6 +11,9 @@ namespace tilemul::bench {
 // The bytes that this process can still get without swapping: the least of what the system and
 // each cgroup above the process allow. /proc and /sys are looked for under `root`.
 std::int64_t free_memory(const std::string& root = "");
+
+// The sizes of all the last-level caches together, or 0 where /sys, under `root`, does not say.
+std::int64_t last_level_cache_bytes(const std::string& root = "");
 
 void reset_peak_memory(pid_t process);
 

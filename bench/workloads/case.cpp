@@ -14,6 +14,9 @@ namespace {
 // Low enough that the bytes of all three operands, and of copies of them, add up in 64 bits.
 constexpr std::int64_t kMaxElements = std::int64_t{1} << 56;
 
+// A smaller B would need many thousands of copies to outgrow the caches.
+constexpr std::int64_t kLeastColdBytes = 256 << 10;
+
 // Empty axes do not excuse the others, whose product is still a stride.
 std::int64_t element_count(const Shape& shape) {
   std::int64_t count = 1;
@@ -54,6 +57,31 @@ std::vector<Axis> logical_axes(const Input& input, std::string_view name) {
 
 std::int64_t Tensor::elements() const {
   return element_count(shape);
+}
+
+std::int64_t Tensor::bytes() const {
+  return mxfp4 ? storage().bytes() : elements() * size_of(type);
+}
+
+Mxfp4Storage Tensor::storage() const {
+  return {mxfp4.value_or(Layout::standard), shape.at(0), shape.at(1)};
+}
+
+const char* name_of(Quantization quantization) {
+  switch (quantization) {
+    case Quantization::none: return "none";
+    case Quantization::int8: return "int8";
+    case Quantization::mxfp4: return "mxfp4";
+    case Quantization::q8_0: return "q8_0";
+  }
+  return "";
+}
+
+Quantization parse_mode(std::string_view name) {
+  for (const Quantization mode : {Quantization::none, Quantization::int8, Quantization::mxfp4}) {
+    if (fold(name) == name_of(mode)) return mode;
+  }
+  fail("the mode \"{}\" is not none, int8 or mxfp4", name);
 }
 
 Geometry geometry_of(const Case& problem) {
@@ -110,6 +138,26 @@ Case gemm_case(std::string name, Type type, GemmSize size, bool trans_a, bool tr
   return problem;
 }
 
+Case mxfp4_case(std::string name, GemmSize size) {
+  Case problem = gemm_case(std::move(name), Type::bf16, size, false, true);
+  std::get<Normal>(problem.a.fill).scale = std::get<Normal>(problem.b.fill).scale = 1;
+  set_layout(problem, Layout::standard);
+  return problem;
+}
+
+void set_layout(Case& problem, Layout layout) {
+  problem.b.mxfp4 = layout;
+  problem.b.storage();  // checks the shape
+}
+
+void make_cold(Case& problem) {
+  if (problem.b.bytes() < kLeastColdBytes) {
+    fail("B has {} bytes, and needs {} to be kept out of the caches", problem.b.bytes(),
+         kLeastColdBytes);
+  }
+  problem.cold = true;
+}
+
 double flops_of(const Case& problem) {
   return 2 * static_cast<double>(problem.y.elements()) *
          static_cast<double>(geometry_of(problem).k);
@@ -119,13 +167,17 @@ std::int64_t operand_bytes(const Case& problem) {
   return problem.a.bytes() + problem.b.bytes() + problem.y.bytes();
 }
 
+Metric::Unit operation_unit(const Case& problem) {
+  return problem.quantize_a == Quantization::none ? Metric::Unit::flops : Metric::Unit::integer_ops;
+}
+
 Metric metric_of(const Case& problem) {
   if (problem.metric) return *problem.metric;
   const Geometry geometry = geometry_of(problem);
-  if (geometry.m == 1 || geometry.n == 1) {
+  if (problem.cold || geometry.m == 1 || geometry.n == 1) {
     return {Metric::Unit::bytes, static_cast<double>(operand_bytes(problem))};
   }
-  return {Metric::Unit::flops, flops_of(problem)};
+  return {operation_unit(problem), flops_of(problem)};
 }
 
 Type parse_type(std::string_view name) {
@@ -134,6 +186,10 @@ Type parse_type(std::string_view name) {
   if (word == "f16" || word == "fp16" || word == "float16" || word == "half") return Type::f16;
   if (word == "bf16" || word == "bfloat16") return Type::bf16;
   fail<Unsupported>("the type \"{}\" is not f32, f16 or bf16", name);
+}
+
+bool names_mxfp4(std::string_view name) {
+  return fold(name) == "mxfp4";
 }
 
 std::string to_string(const Shape& shape) {

@@ -8,6 +8,7 @@
 #include <variant>
 #include <vector>
 
+#include "bench/workloads/mxfp4_storage.hpp"
 #include "formats/dtype.hpp"
 
 namespace tilemul::bench {
@@ -45,9 +46,13 @@ using Fill = std::variant<Normal, Uniform, Cycle, Linspace, Waves>;
 struct Tensor {
   Type type = Type::f32;
   Shape shape;
+  // If set, it is an [N, K] matrix that was quantised from `type`.
+  std::optional<Layout> mxfp4 = std::nullopt;
 
   std::int64_t elements() const;  // throws InputError if the size overflows
-  std::int64_t bytes() const { return elements() * formats::size_of(type); }
+  std::int64_t bytes() const;
+  const char* type_name() const { return mxfp4 ? "mxfp4" : name_of(type); }
+  Mxfp4Storage storage() const;  // for MXFP4 only
 };
 
 struct Input : Tensor {
@@ -58,9 +63,22 @@ struct Input : Tensor {
 
 // What the table's rate counts, and how much of it one call does.
 struct Metric {
-  enum class Unit { flops, bytes };
+  enum class Unit { flops, integer_ops, bytes };
   Unit unit = Unit::flops;
   double per_call = 0;
+};
+
+// What becomes of A before it meets MXFP4 weights. The first three are the library's modes. q8_0
+// is ggml's: like int8, but with the scale rounded to f16.
+enum class Quantization { none, int8, mxfp4, q8_0 };
+
+const char* name_of(Quantization quantization);
+Quantization parse_mode(std::string_view name);  // one of the library's; throws InputError
+
+// A problem's own rule: every element is within absolute + relative * |reference|.
+struct Tolerance {
+  double absolute = 0;
+  double relative = 0;
 };
 
 struct Case {
@@ -71,6 +89,10 @@ struct Case {
   Tensor y;
   float alpha = 1;
   std::optional<Metric> metric;
+  Quantization quantize_a = Quantization::none;
+  std::optional<Tolerance> tolerance;
+  bool cold = false;   // B is to come from memory, and not from a cache
+  bool scored = true;  // it counts in the geometric means
 };
 
 // Where element (batch..., outer, k) of an input lies. `outer` is A's row or B's column.
@@ -105,14 +127,26 @@ struct GemmSize {
 // A product of two matrices of one type.
 Case gemm_case(std::string name, Type type, GemmSize size, bool trans_a, bool trans_b);
 
+// bf16 A times MXFP4 weights in the standard layout, both standard normal, with a bf16 Y.
+Case mxfp4_case(std::string name, GemmSize size);
+
+// These throw InputError if B's shape does not allow it.
+void set_layout(Case& problem, Layout layout);
+void make_cold(Case& problem);
+
 double flops_of(const Case& problem);
 std::int64_t operand_bytes(const Case& problem);
 
-// The case's own metric, or else bytes for a product with a vector and FLOPs for any other.
+// What its multiplications and additions are counted in.
+Metric::Unit operation_unit(const Case& problem);
+
+// The case's own metric, or else bytes for cold weights or a product with a vector, and operations
+// for any other.
 Metric metric_of(const Case& problem);
 
 // Accepts f32, fp32, float32, Float_32 and so on. Throws Unsupported for any other type.
 Type parse_type(std::string_view name);
+bool names_mxfp4(std::string_view name);
 
 std::string to_string(const Shape& shape);  // "[2, 3]"
 

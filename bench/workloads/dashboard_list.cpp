@@ -22,24 +22,43 @@ bool is_transposed(const Json& problem, std::string_view key, std::size_t positi
   return letter == "t";
 }
 
+GemmSize size_in(const Json& problem) {
+  return {problem.at("M").integer(), problem.at("N").integer(), problem.at("K").integer()};
+}
+
 // Older lists keep the type in other places.
-Type input_type(const Json& entry, const Json& problem) {
+std::string input_type(const Json& entry, const Json& problem) {
   std::optional<Json> dtype = problem.find("dtype");
   if (!dtype) dtype = problem.find("operand_element_type");
   if (!dtype) dtype = entry.find("dtype");
-  return parse_type(dtype ? dtype->text() : problem.at("dtype").text());
+  return dtype ? dtype->text() : problem.at("dtype").text();
+}
+
+// The dashboard's A is MXFP4 too. Ours arrives as bf16, and is quantised inside the call.
+Case read_mxfp4(const Json& problem) {
+  if (is_transposed(problem, "tA", 0) || !is_transposed(problem, "tB", 1)) {
+    fail<Unsupported>("MXFP4 products must be NT");
+  }
+  const GemmSize size = size_in(problem);
+  if (size.k % kBlockSize != 0) fail<Unsupported>("K is {}, no multiple of 32", size.k);
+  Case result = mxfp4_case("", size);
+  result.quantize_a = Quantization::mxfp4;
+  return result;
+}
+
+Case read_floats(const Json& problem, Type type) {
+  const GemmSize size = size_in(problem);
+  const bool trans_a = is_transposed(problem, "tA", 0);
+  return gemm_case("", type, size, trans_a, is_transposed(problem, "tB", 1));
 }
 
 Case read(const Json& entry, const Json& /*document*/) {
   const std::string kind = entry.text_or("kernelType", "gemm");
   if (fold(kind) != "gemm") fail<Unsupported>("the kernel type \"{}\" is not gemm", kind);
   const Json problem = entry.at("problem");
-  const Type type = input_type(entry, problem);
-  const GemmSize size{problem.at("M").integer(), problem.at("N").integer(),
-                      problem.at("K").integer()};
-  const bool trans_a = is_transposed(problem, "tA", 0);
-  Case result = gemm_case("", type, size, trans_a, is_transposed(problem, "tB", 1));
-  result.y.type = parse_type(problem.text_or("result_element_type", name_of(type)));
+  const std::string type = input_type(entry, problem);
+  Case result = names_mxfp4(type) ? read_mxfp4(problem) : read_floats(problem, parse_type(type));
+  result.y.type = parse_type(problem.text_or("result_element_type", name_of(result.a.type)));
   result.tag = entry.text_or("tag", "");
   return result;
 }

@@ -18,7 +18,7 @@ namespace {
 
 constexpr std::size_t kMaxFileBytes = std::size_t{64} << 20;
 constexpr std::size_t kMaxEntries = 100'000;
-constexpr std::array kReaders{&kOperatorFile, &kDashboardList, &kKernelIndexRecord};
+constexpr std::array kReaders{&kOperatorFile, &kDashboardList, &kKernelIndexRecord, &kLayerList};
 
 std::string read_file(const std::string& path) {
   const auto close = [](std::FILE* stream) { std::fclose(stream); };
@@ -72,7 +72,8 @@ void read_text(std::string_view text, Workload& workload) {
   }
   fail(
       "not a format that tilemul reads: expected JSON with \"cases\" (an operator file), with "
-      "\"problem\" entries (a dashboard list) or with a BenchmarkRun (a KernelIndex record)");
+      "\"problem\" entries (a dashboard list), with a BenchmarkRun (a KernelIndex record) or with "
+      "\"layers\" (a layer list)");
 }
 
 GemmSize parse_size(std::string_view shape) {
@@ -127,11 +128,12 @@ Workload parse_workload(const std::string& name, std::string_view bytes) {
 
 Case shape_case(std::string_view shape, std::string_view dtype, bool trans_b) {
   try {
+    if (names_mxfp4(dtype)) return mxfp4_case(fmt::format("mxfp4-{}", shape), parse_size(shape));
     const Type type = parse_type(dtype);
     const std::string name = fmt::format("{}-{}{}", name_of(type), shape, trans_b ? "-nt" : "");
     return gemm_case(name, type, parse_size(shape), false, trans_b);
-  } catch (const Unsupported& error) {
-    fail("--dtype: {}", error.what());
+  } catch (const Unsupported&) {
+    fail("--dtype: \"{}\" is not f32, f16, bf16 or mxfp4", dtype);
   } catch (const InputError& error) {
     fail("--shape {}: {}", shape, error.what());
   }

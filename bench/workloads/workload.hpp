@@ -28,7 +28,7 @@ std::vector<std::string> suite_names();
 Workload load_workload(const std::string& source);
 Workload parse_workload(const std::string& name, std::string_view bytes);
 
-// The case of --shape MxNxK.
+// The case of --shape MxNxK. MXFP4 weights are [N, K] whatever `trans_b` says.
 Case shape_case(std::string_view shape, std::string_view dtype, bool trans_b);
 
 }  // namespace tilemul::bench

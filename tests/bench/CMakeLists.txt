@@ -3,6 +3,7 @@ target_link_libraries(tilemul_mock_peer PRIVATE tilemul_bench)
 
 add_executable(tilemul_bench_tests
   command_test.cpp
+  mxfp4_test.cpp
   operands_test.cpp
   race_test.cpp
   readers_test.cpp
@@ -20,12 +21,12 @@ add_dependencies(tilemul_bench_tests tilemul_command tilemul_mock_peer)
 
 # The groups that start processes run side by side, and the quick ones share a process.
 set(listed "")
-foreach(group CommandLine PythonPeers Race SharedWorkloads)
+foreach(group CommandLine GgmlPeer PythonPeers Race SharedWorkloads)
   add_test(NAME Bench.${group} COMMAND tilemul_bench_tests --gtest_filter=${group}.*)
   string(APPEND listed "${group}.*:")
 endforeach()
 add_test(NAME Bench.Units COMMAND tilemul_bench_tests --gtest_filter=-${listed})
 
 # These need something from outside the project, and are skipped as a whole without it.
-set_tests_properties(Bench.PythonPeers Bench.SharedWorkloads
+set_tests_properties(Bench.GgmlPeer Bench.PythonPeers Bench.SharedWorkloads
                      PROPERTIES SKIP_REGULAR_EXPRESSION " SKIPPED ")

@@ -38,6 +38,9 @@ std::string awkward_cases() {
   return "{\"cases\": [" + cases + "]}";
 }
 
+// Both leave padding among the shuffled scales.
+constexpr const char* kMxfp4Shapes = "--dtype mxfp4 --shape 1x48x64 --shape 13x144x320 --rounds 1";
+
 class CommandLine : public testing::Test {
  protected:
   static int shell(const std::string& line) {
@@ -66,6 +69,8 @@ TEST_F(CommandLine, ListPrintsTheDocumentedColumnsAndNamesWhatItSkips) {
 
   EXPECT_EQ(tilemul("list fused"), 0);
   EXPECT_THAT(out(), ContainsRegex("f16-scores-2x8x512x512x64 +f16 +16 +512 +512 +64 +0 +1\n"));
+  EXPECT_EQ(tilemul("list mxfp4 --csv"), 0);
+  EXPECT_THAT(out(), HasSubstr("benchmark-4x2880x512,mxfp4,1,4,2880,512,0,1\n"));
 }
 
 TEST_F(CommandLine, BenchRunsAwkwardCasesPackedOrNot) {
@@ -75,6 +80,31 @@ TEST_F(CommandLine, BenchRunsAwkwardCasesPackedOrNot) {
     EXPECT_THAT(out(), AllOf(HasSubstr("30 of 30 cases correct"), Not(HasSubstr("nan"))));
     EXPECT_THAT(err(), HasSubstr("[30/30] entry 30"));
   }
+}
+
+TEST_F(CommandLine, BenchRunsMxfp4InEveryModeAndLayout) {
+  for (const char* mode : {"none", "int8", "mxfp4"}) {
+    for (const char* layout : {"standard", "aiter", "gguf", "nvidia"}) {
+      for (const char* packed : {"", "--packed"}) {
+        EXPECT_EQ(
+            tilemul(fmt::format("bench {} --quantize-a {} --layout {} {} --peers tilemul-bf16",
+                                kMxfp4Shapes, mode, layout, packed)),
+            0)
+            << out() << err();
+        EXPECT_THAT(out(),
+                    AllOf(HasSubstr(fmt::format("{} layout, with quantize_a = {}", layout, mode)),
+                          ContainsRegex("against tilemul-bf16: faster in . of 2 cases\n")));
+      }
+    }
+  }
+}
+
+TEST_F(CommandLine, BenchRunsTheMxfp4Suites) {
+  EXPECT_EQ(tilemul("bench mxfp4 --filter 4x2880x512 --rounds 1"), 0) << out() << err();
+  EXPECT_THAT(out(), HasSubstr("aiter layout, with quantize_a = mxfp4"));
+  EXPECT_EQ(tilemul("bench decode --filter mxfp4-1x2880x2880 --rounds 1"), 0) << out() << err();
+  EXPECT_THAT(out(),
+              AllOf(HasSubstr("comes from memory"), HasSubstr("share of the read bandwidth")));
 }
 
 TEST_F(CommandLine, BenchRacesItself) {
@@ -98,7 +128,13 @@ TEST_F(CommandLine, MistakesAreNamedBeforeAnythingRuns) {
            {"bench fused fuzed", "fuzed: no such file or suite (the suites are fused,"},
            {"bench .", ".: Is a directory"},
            {"bench --shape 2x3", "expected MxNxK"},
-           {"bench --shape 2x3x4 --dtype f8", "\"f8\" is not f32, f16 or bf16"},
+           {"bench --shape 2x3x4 --dtype f8", "\"f8\" is not f32, f16, bf16 or mxfp4"},
+           {"bench --shape 2x3x48 --dtype mxfp4", "a multiple of 32, but it is 48"},
+           {"bench --shape 2x3x64 --dtype mxfp4 --layout aiter", "they are 3 and 64"},
+           {"bench mxfp4 --layout ggml", "\"ggml\" is not standard, aiter, gguf or nvidia"},
+           {"bench mxfp4 --quantize-a q8_0", "\"q8_0\" is not none, int8 or mxfp4"},
+           {"bench fused --quantize-a int8", "--quantize-a: no case has MXFP4 weights"},
+           {"bench --shape 2x3x4 --cold", "B has 48 bytes"},
            {"bench --dtype f16", "--shape"},
            {"bench --filter nothing", "no case has \"nothing\""},
            {"bench --peers numpy,jax", "\"jax\" is not numpy"},
@@ -146,6 +182,50 @@ TEST_F(PythonPeers, ComputeAwkwardCasesPackedOrNot) {
                              ContainsRegex("against torch: faster in [0-9]+ of 30 cases\n"),
                              ContainsRegex("against torch-f32: .* of 20 cases, 10 not run\n"),
                              ContainsRegex("against onnxruntime: faster in [0-9]+ of 30 cases\n")));
+  }
+}
+
+TEST_F(PythonPeers, RotateColdWeightsAndDeclineMxfp4) {
+  for (const std::string option : {"", " --packed"}) {
+    EXPECT_EQ(
+        tilemul("bench decode --filter 1x4096x4096 --rounds 1 --peers numpy,torch,onnxruntime" +
+                option),
+        0);
+    EXPECT_THAT(out(), AllOf(HasSubstr("not run: it has no MXFP4"), Not(HasSubstr("WRONG")),
+                             Not(HasSubstr("failed")), Not(HasSubstr("crashed"))));
+  }
+}
+
+class GgmlPeer : public CommandLine {
+ protected:
+  void SetUp() override {
+    ASSERT_EQ(tilemul("bench --shape 1x1x1 --rounds 1 --peers ggml"), 0);
+    if (out().find("ggml missing: ") != std::string::npos) {
+      GTEST_SKIP() << "set TILEMUL_PYTHON to a Python that bench/peers/build_ggml.sh has served";
+    }
+  }
+};
+
+TEST_F(GgmlPeer, RepacksEveryLayout) {
+  for (const char* layout : {"standard", "aiter", "gguf", "nvidia"}) {
+    EXPECT_EQ(tilemul(fmt::format("bench {} --layout {} --peers ggml", kMxfp4Shapes, layout)), 0);
+    EXPECT_THAT(out(), AllOf(HasSubstr("mul_mat, CPU_REPACK"),
+                             ContainsRegex("against ggml: faster in . of 2 cases\n")));
+  }
+}
+
+TEST_F(GgmlPeer, DeclinesWhatItCannotRepack) {
+  EXPECT_EQ(tilemul("bench --shape 1x7x32 --dtype mxfp4 --rounds 1 --peers ggml"), 0);
+  EXPECT_THAT(out(), HasSubstr("not run: its CPU_REPACK has no kernel"));
+}
+
+TEST_F(GgmlPeer, RunsColdWeightsOfBothTypesAndDeclinesOtherProducts) {
+  folder_.write("cases.txt", awkward_cases());
+  for (const std::string option : {"", " --packed"}) {
+    EXPECT_EQ(tilemul("bench decode --rounds 1 --peers ggml --filter 2x2880x2880" + option), 0);
+    EXPECT_THAT(out(), ContainsRegex("against ggml: faster in . of 2 cases\n"));
+    EXPECT_EQ(tilemul("bench cases.txt --rounds 1 --peers ggml" + option), 0);
+    EXPECT_THAT(out(), HasSubstr("ggml finished no case, 30 not run\n"));
   }
 }
 

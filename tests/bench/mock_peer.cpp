@@ -39,6 +39,14 @@ class MockPeer {
     if (fault_ == "idle") return R"({"seconds": 0.001})";
     if (fault_ == "instant") return R"({"seconds": 0})";
 
+    // It leaves A unquantised, and either says so or claims to have done as asked.
+    if (fault_ == "spare" || fault_ == "cheat") {
+      const std::string mode = R"("quantize_a": "int8")";
+      const std::string truth = honest_.answer(
+          std::string(line).replace(line.find(mode), mode.size(), R"("quantize_a": "none")"));
+      return fault_ == "spare" ? truth : "{" + mode + "}";
+    }
+
     std::string reply = honest_.answer(line);
     if (fault_ == "slow") return R"({"seconds": 1e6})";
     if (fault_ == "miscount") {

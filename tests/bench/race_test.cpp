@@ -3,6 +3,7 @@
 
 #include "bench/commands/commands.hpp"
 #include "bench/race/roster.hpp"
+#include "bench/race/tilemul_product.hpp"
 
 namespace tilemul::bench {
 namespace {
@@ -140,6 +141,56 @@ TEST(Race, OnlyTilemulsOwnFaultsFailTheRun) {
   EXPECT_EQ(exit_status(field_of(honest(), mock({"miscount"}), mock({"lack", "hello"}))), 0);
   EXPECT_EQ(exit_status(field_of(mock({"miscount", "run", "3"}), honest())), kExitFailed);
   EXPECT_EQ(exit_status(field_of(mock({"crash", "prepare", "2"}))), kExitFailed);
+}
+
+Case int8_case() {
+  Case problem = mxfp4_case("int8", {5, 19, 96});
+  problem.quantize_a = Quantization::int8;
+  return problem;
+}
+
+TEST(Race, APeerIsHeldToTheQuantizationThatItDeclares) {
+  std::vector<Peer> field = field_of(honest(), mock({"spare", "prepare"}),
+                                     mock({"cheat", "prepare"}), mock({"miscount"}));
+  const CaseResult result = run(field, kRules, int8_case());
+  ASSERT_EQ(result.own().status, Status::ok) << result.own().detail;
+  EXPECT_EQ(result.outcomes.at(1).status, Status::ok);
+  EXPECT_EQ(result.outcomes.at(2).status, Status::wrong);
+  EXPECT_EQ(result.outcomes.at(3).status, Status::wrong);
+}
+
+TEST(Race, TilemulIsHeldToTheModeThatWasAskedFor) {
+  std::vector<Peer> field = field_of(mock({"spare", "prepare"}));
+  EXPECT_EQ(run(field, kRules, int8_case()).own().status, Status::wrong);
+}
+
+TEST(Race, ColdWeightsAreEqualCopiesThatFillTheirShareOfMemory) {
+  const Case problem = int8_case();
+  const std::int64_t bytes = problem.b.bytes();
+  const Operands operands(problem, 2, 2 * bytes + 1);
+  ASSERT_EQ(operands.b_copies.count, 3);
+  const std::span memory = operands.b.bytes();
+  for (int copy = 1; copy < 3; ++copy) {
+    EXPECT_TRUE(std::ranges::equal(memory.first(bytes),
+                                   memory.subspan(copy * operands.b_copies.stride, bytes)));
+  }
+}
+
+TEST(Race, EachCallTakesTheNextCopyOfB) {
+  Case problem = gemm_case("", Type::f32, {1, 1, 1}, false, true);
+  problem.a.fill = Cycle{{1}};
+  const Operands operands(problem, 1, 12);
+  for (int copy = 0; copy < 3; ++copy) {
+    formats::store(Type::f32, &operands.b.bytes()[copy * operands.b_copies.stride], copy);
+  }
+  for (const bool packed : {false, true}) {
+    const Task task = parse_task(Json::parse(prepare_request(problem, operands, packed)));
+    TilemulProduct product(Context(), task, Weights::as_given);
+    for (int call = 0; call < 5; ++call) {
+      product.call(1);
+      EXPECT_EQ(formats::load(Type::f32, operands.y.bytes().data()), call % 3);
+    }
+  }
 }
 
 TEST(Race, TurnsRotateAndReverse) {

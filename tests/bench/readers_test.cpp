@@ -21,6 +21,13 @@ const std::string kDashboard = R"([
 ]
 )";
 
+const std::string kLayers = R"({"defaults": {"dtype": "mxfp4", "K": 1024, "quantize_a": "int8"},
+"layers": [
+  {"name": "gate", "M": 1, "N": 512, "layout": "AITER", "cold": true, "tag": "toy"},
+  {"name": "head", "M": 2, "N": 3, "K": 5, "dtype": "f16", "scored": false,
+   "tolerance": {"absolute": 0.5, "relative": 0.25}}
+]})";
+
 const std::string kOperator = R"json({"fixtureArrays": {"six": [1, 2, 3, 4, "NaN", -Infinity]},
 "cases": [
   {"name": "scores", "attrs": {"alpha": 0.5, "transB": 2, "transBatchA": 1}, "vars": {"K": 7},
@@ -85,6 +92,32 @@ TEST(Readers, DashboardListInItsVariants) {
   EXPECT_THAT(workload.cases[1].b.shape, ElementsAre(3, 5));
   EXPECT_EQ(workload.cases[1].a.type, Type::bf16);
   EXPECT_EQ(workload.cases[1].y.type, Type::f32);
+}
+
+TEST(Readers, DashboardMxfp4QuantisesABf16A) {
+  const std::string text = replaced(kDashboard, "bf16", "mxfp4");
+  const Case problem = parse_workload("file", replaced(text, "5", "64")).cases.at(0);
+  EXPECT_EQ(problem.b.mxfp4, Layout::standard);
+  EXPECT_EQ(problem.quantize_a, Quantization::mxfp4);
+  EXPECT_TRUE(problem.a.type == Type::bf16 && problem.y.type == Type::bf16);
+  EXPECT_EQ(parse_workload("file", text).skipped.at(0).reason, "K is 5, no multiple of 32");
+  EXPECT_THAT(parse_workload("file", replaced(text, "\"T\"", "\"N\"")).skipped.at(0).reason,
+              HasSubstr("must be NT"));
+}
+
+TEST(Readers, LayerListFallsBackOnItsDefaults) {
+  const Workload workload = parse_workload("file", kLayers);
+  const Case& gate = workload.cases.at(0);
+  EXPECT_THAT(gate.b.shape, ElementsAre(512, 1024));
+  EXPECT_EQ(gate.b.mxfp4, Layout::aiter);
+  EXPECT_EQ(gate.quantize_a, Quantization::int8);
+  EXPECT_TRUE(gate.cold && gate.scored && gate.tag == "toy" && !gate.tolerance);
+
+  const Case& head = workload.cases.at(1);
+  EXPECT_THAT(head.b.shape, ElementsAre(3, 5));
+  EXPECT_EQ(head.quantize_a, Quantization::none);
+  EXPECT_TRUE(head.b.type == Type::f16 && head.b.trans && !head.b.mxfp4 && !head.scored);
+  EXPECT_THAT(head.tolerance, testing::Optional(testing::FieldsAre(0.5, 0.25)));
 }
 
 TEST(Readers, KernelIndexRecordNamesItsProblem) {
@@ -170,6 +203,12 @@ TEST(Readers, RefusalsGiveFilePlaceAndCause) {
       {replaced(kOperator, "[2],", "[],"), "entry 2 (vector): A has rank 0"},
       {replaced(kOperator, "[2, 3],", "[2, 4],"), "8 values, not 6"},
       {replaced(kOperator, "args.K", "args.Q"), "args.Q is not defined"},
+      {replaced(kLayers, "\"M\": 1,", ""), "entry 1 (gate): M is missing"},
+      {replaced(kLayers, "1024", "1000"), "a multiple of 32, but it is 1000"},
+      {replaced(kLayers, "512", "520"), "they are 520 and 1024"},
+      {replaced(kLayers, "512", "16"), "to be kept out of the caches"},
+      {replaced(kLayers, "int8", "int4"), "\"int4\" is not none, int8 or mxfp4"},
+      {replaced(kLayers, "0.25", "NaN"), "should be finite and not negative"},
   };
   for (const auto& [text, cause] : refusals) {
     EXPECT_THAT(refusal_of(text), AllOf(testing::StartsWith("file.txt: "), HasSubstr(cause)));

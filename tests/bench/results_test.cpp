@@ -79,6 +79,25 @@ TEST(Summary, RooflineIsTheCeilingThatBinds) {
   EXPECT_DOUBLE_EQ(roofline_of(result).seconds, 0.12);
 }
 
+TEST(Summary, LeavesUnscoredCasesOutOfTheMeans) {
+  std::vector results{result_with({timed("own", {0.0024}), timed("a", {0.0048})}),
+                      result_with({timed("own", {1}), timed("a", {100})})};
+  results[0].problem.cold = results[1].problem.cold = true;
+  results[1].problem.scored = false;
+  EXPECT_THAT(summary_lines({"suite", {}, {}}, results),
+              testing::AllOf(HasSubstr("2 of 2 cases correct; the means leave out 1"),
+                             ContainsRegex("2.000 +against a: faster in 1 of 1 case\n"),
+                             ContainsRegex("read bandwidth:\n +0.500 +in 1 case\n")));
+}
+
+TEST(Output, AnIntegerCeilingIsNotAppliedToAContenderThatUsesFloats) {
+  CaseResult result = result_with({timed("own", {0.04}), timed("floats", {0.08})});
+  result.problem.quantize_a = result.outcomes[0].quantize_a = Quantization::int8;
+  const std::string rows = ResultsTable({"suite", {result.problem}, {}}, true).rows(result);
+  EXPECT_THAT(rows, ContainsRegex("50.0 GOP/s +50% +50% +100 GOP/s"));
+  EXPECT_THAT(rows, ContainsRegex("25.0 GOP/s +1.0e-07"));
+}
+
 TEST(Output, TableShowsEachFigure) {
   const CaseResult result = result_with({timed("own", {0.04, 0.025, 0.04, 0.04, 0.04, 0.04}),
                                          timed("peer", {0.08, 0.075, 0.08, 0.08, 0.08, 0.06}),

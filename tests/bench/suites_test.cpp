@@ -29,11 +29,41 @@ std::vector<std::string> problems_of(const std::string& source) {
 }
 
 TEST(Suites, HaveTheirCasesUnderDistinctNames) {
-  EXPECT_THAT(suite_names(), testing::UnorderedElementsAre("fused", "models", "matvec"));
-  for (const auto& [suite, count] : {std::pair{"fused", 37}, {"models", 12}, {"matvec", 1}}) {
+  EXPECT_THAT(suite_names(),
+              testing::UnorderedElementsAre("fused", "models", "matvec", "mxfp4", "decode"));
+  for (const auto& [suite, count] :
+       {std::pair{"fused", 37}, {"models", 12}, {"matvec", 1}, {"mxfp4", 10}, {"decode", 64}}) {
     std::set<std::string> names;
     for (const Case& problem : load_workload(suite).cases) names.insert(problem.name);
     EXPECT_EQ(names.size(), count) << suite;
+  }
+}
+
+std::string size_of_product(const Case& problem) {
+  const Geometry shape = geometry_of(problem);
+  return fmt::format("{}x{}x{}", shape.m, shape.n, shape.k);
+}
+
+TEST(Suites, Mxfp4ScoresSixShapesUnderTheProblemsOwnTerms) {
+  std::vector<std::string> scored;
+  for (const Case& problem : load_workload("mxfp4").cases) {
+    EXPECT_THAT(problem.name, testing::EndsWith("-" + size_of_product(problem)));
+    EXPECT_TRUE(problem.a.type == Type::bf16 && problem.y.type == Type::bf16);
+    EXPECT_EQ(problem.b.mxfp4, Layout::aiter);
+    EXPECT_EQ(problem.quantize_a, Quantization::mxfp4);
+    EXPECT_THAT(problem.tolerance, testing::Optional(testing::FieldsAre(0.01, 0.01)));
+    if (problem.scored) scored.push_back(size_of_product(problem));
+  }
+  EXPECT_THAT(scored, testing::ElementsAre("4x2880x512", "16x2112x7168", "32x4096x512",
+                                           "32x2880x512", "64x7168x2048", "256x3072x1536"));
+}
+
+TEST(Suites, DecodeIsColdAndQuantisesOnlyForMxfp4) {
+  for (const Case& problem : load_workload("decode").cases) {
+    EXPECT_THAT(problem.name, testing::EndsWith(fmt::format("-{}-{}", problem.b.type_name(),
+                                                            size_of_product(problem))));
+    EXPECT_TRUE(problem.cold);
+    EXPECT_EQ(problem.quantize_a, problem.b.mxfp4 ? Quantization::int8 : Quantization::none);
   }
 }
 

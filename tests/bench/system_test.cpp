@@ -30,6 +30,21 @@ TEST(FreeMemory, IsTheLeastThatTheSystemAndEachCgroupAllow) {
   EXPECT_EQ(free_memory(root.path()), 500);
 }
 
+TEST(LastLevelCache, CountsEachCacheOnceHoweverManyCpusShareIt) {
+  const ScratchFolder root;
+  EXPECT_EQ(last_level_cache_bytes(root.path()), 0);
+  for (const char* cpu : {"0", "1", "2"}) {
+    const std::string caches = std::string("sys/devices/system/cpu/cpu") + cpu + "/cache/";
+    root.write(caches + "index0/level", "2\n");
+    root.write(caches + "index0/size", "512K\n");
+    root.write(caches + "index0/shared_cpu_list", cpu);
+    root.write(caches + "index1/level", "3\n");
+    root.write(caches + "index1/size", "32768K\n");
+    root.write(caches + "index1/shared_cpu_list", *cpu == '2' ? "2\n" : "0-1\n");
+  }
+  EXPECT_EQ(last_level_cache_bytes(root.path()), 64 << 20);
+}
+
 TEST(Process, GetsItsEnvironmentChanged) {
   Process shell({{"sh", "-c", "echo \"$ADDED ${HOME-unset}\""}, {"ADDED=yes", "HOME"}});
   EXPECT_EQ(shell.read_line(kPatience), "yes unset");

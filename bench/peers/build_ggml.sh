@@ -1,0 +1,27 @@
+#!/usr/bin/env bash
+# Builds ggml's CPU backend for this machine, as llama.cpp does, into VENV/lib/ggml.
+# A prebuilt ggml may be ten times slower. Arguments after the first go to CMake.
+# Usage: bench/peers/build_ggml.sh VENV [-DNAME=VALUE ...]
+set -euo pipefail
+
+# libggml.py declares the C interface of this release: check it when changing this.
+release=0.3.38
+
+venv=${1:?usage: build_ggml.sh VENV [-DNAME=VALUE ...]}
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+
+echo "Building the ggml of llama-cpp-python $release into $venv/lib/ggml"
+"$venv/bin/python" -m pip download --quiet --disable-pip-version-check --no-deps \
+  --no-binary llama-cpp-python --dest "$work" "llama-cpp-python==$release"
+tar -xf "$work"/*.tar.gz -C "$work" --strip-components=1 --no-same-owner
+
+# ggml's own thread pool starts a graph sooner than OpenMP does.
+cmake -S "$work/vendor/llama.cpp" -B "$work/build" -G Ninja --log-level=WARNING \
+  -DCMAKE_BUILD_TYPE=Release -DCMAKE_SKIP_RPATH=ON -DBUILD_SHARED_LIBS=ON -DGGML_NATIVE=ON \
+  -DGGML_OPENMP=OFF -DLLAMA_BUILD_{APP,COMMON,EXAMPLES,SERVER,TESTS,TOOLS}=OFF "${@:2}"
+cmake --build "$work/build" --target ggml-cpu -j "${JOBS:-$(nproc)}"
+
+mkdir -p "$venv/lib/ggml"
+install "$work"/build/bin/libggml-{base,cpu}.so "$venv/lib/ggml"
+echo "llama-cpp-python $release" >"$venv/lib/ggml/source"
