@@ -2,7 +2,9 @@
 #
 #   make            build the library and the command, in build/release
 #   make bench      time the `fused` suite            SUITES=..., FLAGS=... (for `tilemul bench`)
-#   make race       race NumPy, PyTorch, ONNX Runtime  SUITES=..., FLAGS=..., PEERS=..., PEERS_VENV=...
+#   make race       race NumPy, PyTorch, ONNX Runtime and ggml  FLAGS=..., PEERS_VENV=...
+#                   or only the race that these name            SUITES=..., PEERS=...
+#   make race-ggml  race ggml alone, on the `mxfp4` and `decode` suites
 #   make test       run the tests
 #   make sanitize   run them under the address, undefined-behaviour and thread sanitizers
 #   make lint       check formatting, and run clang-tidy, ruff and mypy
@@ -13,11 +15,14 @@
 JOBS ?= $(shell nproc 2>/dev/null || getconf _NPROCESSORS_ONLN)
 PREFIX ?= /usr/local
 PEERS ?= numpy,torch,onnxruntime
-# A virtual environment named here is used as it is. The default one is made on demand.
+# A virtual environment named here gains ggml if it lacks it. The default one is made on demand.
 PEERS_VENV ?= build/peers-venv
 TILEMUL := build/release/bin/tilemul
+PEERS_INSTALLED := $(filter build/peers-venv/installed,$(PEERS_VENV)/installed)
+GGML := $(PEERS_VENV)/lib/ggml/source
+RACE := TILEMUL_PYTHON=$(abspath $(PEERS_VENV))/bin/python $(TILEMUL) bench
 
-.PHONY: all bench race test sanitize asan tsan lint format install clean
+.PHONY: all bench race race-floats race-ggml test sanitize asan tsan lint format install clean
 # Targets share build directories and apt's lock, and each already uses every core.
 .NOTPARALLEL:
 
@@ -30,10 +35,22 @@ bench: SUITES ?= fused
 bench: all
 	$(TILEMUL) bench $(SUITES) $(FLAGS)
 
-race: SUITES ?= fused models matvec
-race: all $(filter build/peers-venv/installed,$(PEERS_VENV)/installed)
-	TILEMUL_PYTHON=$(abspath $(PEERS_VENV))/bin/python \
-	  $(TILEMUL) bench $(SUITES) --peers $(PEERS) $(FLAGS)
+# Naming suites, peers or a filter asks for that one race.
+NAMED_RACE := $(SUITES)$(filter-out file,$(origin PEERS))$(findstring --filter,$(FLAGS))
+race: race-floats $(if $(NAMED_RACE),,race-ggml)
+
+race-floats: SUITES ?= fused models matvec
+race-floats: all $(PEERS_INSTALLED) $(if $(findstring ggml,$(PEERS)),$(GGML))
+	$(RACE) $(SUITES) --peers $(PEERS) $(FLAGS)
+
+# ggml always prepares its weights once, so tilemul does too.
+race-ggml: all $(GGML)
+	$(RACE) mxfp4 --packed --quantize-a int8 --peers ggml $(FLAGS)
+	$(RACE) mxfp4 --packed --quantize-a mxfp4 --peers ggml $(FLAGS)
+	$(RACE) mxfp4 --packed --quantize-a none --peers ggml,tilemul-bf16 $(FLAGS)
+	$(RACE) decode --packed --filter mxfp4-1x --peers ggml $(FLAGS)
+	$(RACE) decode --packed --filter mxfp4-1x --quantize-a none --peers tilemul-bf16 $(FLAGS)
+	$(RACE) decode --packed --peers ggml $(FLAGS)
 
 test asan tsan:
 	@scripts/setup.sh build test
@@ -56,6 +73,9 @@ install: all
 
 clean:
 	rm -rf build
+
+$(GGML): bench/peers/build_ggml.sh | $(PEERS_INSTALLED)
+	JOBS=$(JOBS) $< $(PEERS_VENV)
 
 build/lint-venv/installed: scripts/lint-requirements.txt
 build/peers-venv/installed: bench/peers/requirements.txt
