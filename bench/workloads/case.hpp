@@ -90,7 +90,7 @@ struct Case {
   float alpha = 1;
   std::optional<Metric> metric;
   Quantization quantize_a = Quantization::none;
-  std::optional<Tolerance> tolerance;
+  std::optional<Tolerance> tolerance = std::nullopt;
   bool cold = false;   // B is to come from memory, and not from a cache
   bool scored = true;  // it counts in the geometric means
 };

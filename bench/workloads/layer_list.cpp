@@ -1,9 +1,25 @@
 // Layer lists: tilemul's own format, for linear layers with settings that the others cannot state.
+#include <algorithm>
+#include <array>
+
 #include "bench/errors.hpp"
+#include "bench/workloads/normalize.hpp"
 #include "bench/workloads/readers.hpp"
 
 namespace tilemul::bench {
 namespace {
+
+// A misspelt setting would silently time something else.
+void refuse_unknown_keys(const Json& settings) {
+  constexpr std::array kKeys{"name",   "tag",        "M",    "N",      "K",        "dtype",
+                             "layout", "quantize_a", "cold", "scored", "tolerance"};
+  for (const auto& member : settings.members()) {
+    const auto matches = [&](const char* key) { return fold(key) == fold(member.first); };
+    if (std::none_of(kKeys.begin(), kKeys.end(), matches)) {
+      fail("a layer has no setting \"{}\"", member.first);
+    }
+  }
+}
 
 double read_bound(const Json& value) {
   const double bound = value.number();
@@ -13,6 +29,8 @@ double read_bound(const Json& value) {
 
 Case read(const Json& entry, const Json& document) {
   const std::optional<Json> defaults = document.find("defaults");
+  refuse_unknown_keys(entry);
+  if (defaults) refuse_unknown_keys(*defaults);
   const auto find = [&](std::string_view key) {
     std::optional<Json> value = entry.find(key);
     return value || !defaults ? value : defaults->find(key);

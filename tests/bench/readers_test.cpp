@@ -204,6 +204,7 @@ TEST(Readers, RefusalsGiveFilePlaceAndCause) {
       {replaced(kOperator, "[2, 3],", "[2, 4],"), "8 values, not 6"},
       {replaced(kOperator, "args.K", "args.Q"), "args.Q is not defined"},
       {replaced(kLayers, "\"M\": 1,", ""), "entry 1 (gate): M is missing"},
+      {replaced(kLayers, "quantize_a", "quantise_a"), "no setting \"quantise_a\""},
       {replaced(kLayers, "1024", "1000"), "a multiple of 32, but it is 1000"},
       {replaced(kLayers, "512", "520"), "they are 520 and 1024"},
       {replaced(kLayers, "512", "16"), "to be kept out of the caches"},
