@@ -64,10 +64,9 @@ std::vector<KernelInfo> mxfp4_kernels() {
   std::vector<KernelInfo> list;
   for (const auto* usable : cpu::usable_instruction_sets()) {
     for (const cpu::mx::Kernel& kernel : usable->mx->kernels) {
-      list.push_back(
-          {cpu::name_of(*usable, kernel), usable->name, DType::mxfp4, true, kernel.rows,
-           kernel.columns,
-           kernel.family == cpu::mx::Family::floats ? QuantizeA::none : QuantizeA::int8});
+      list.push_back({cpu::name_of(*usable, kernel), usable->name, DType::mxfp4, true, kernel.rows,
+                      kernel.columns,
+                      is_quantized(kernel.family) ? QuantizeA::int8 : QuantizeA::none});
     }
   }
   return list;

@@ -20,13 +20,11 @@ const char* describe(Route route) {
   return "";
 }
 
-const char* describe(mx::Route route) {
-  switch (route) {
-    case mx::Route::direct: return "direct: the weights are decoded in registers";
-    case mx::Route::decoded: return "decoded: the weights are decoded to bytes, a chunk at a time";
-    case mx::Route::widened: return "widened: the weights are widened to f32, a chunk at a time";
-  }
-  return "";
+const char* describe(mx::Family family) {
+  if (is_direct(family)) return "direct: the weights are decoded in registers";
+  return family == mx::Family::decoded
+             ? "decoded: the weights are decoded to bytes, a chunk at a time"
+             : "widened: the weights are widened to f32, a chunk at a time";
 }
 
 std::string describe(const core::Problem& problem, const std::string& weights) {
@@ -57,15 +55,11 @@ std::string explain(const core::Problem& problem, const Machine& machine, const 
 }
 
 std::string mx::explain(const core::Problem& problem, const Machine& machine, const Plan& plan) {
-  const std::string kernel =
-      plan.route == Route::widened
-          ? name_of(*machine.isa,
-                    kernel_for(plan.outer_kernels,
-                               strip_rows(plan.block_rows, plan.outer_kernels.back().rows)))
-          : name_of(*machine.isa, kernel_for(plan.kernels, plan.block_rows));
-  return concat(kernel, "\n") +
+  const Kernel& kernel =
+      kernel_for(plan.kernels, strip_rows(plan.block_rows, plan.kernels.back().rows));
+  return concat(name_of(*machine.isa, kernel), "\n") +
          describe(problem, concat("mxfp4 (", name_of(problem.mx->layout), ")")) +
-         concat("route     ", describe(plan.route), "\n") +
+         concat("route     ", describe(plan.family), "\n") +
          concat("a         quantize_a ", name_of(problem.quantize_a), "\n") + describe_work(plan);
 }
 

@@ -83,7 +83,8 @@ std::string name_of(const InstructionSet& isa, const Kernel& kernel) {
 }
 
 std::string name_of(const InstructionSet& isa, const mx::Kernel& kernel) {
-  constexpr std::array<const char*, mx::kFamilyCount> kFamilies = {"floats", "integer", "decoded"};
+  constexpr std::array<const char*, mx::kFamilyCount> kFamilies = {"floats", "integer", "widened",
+                                                                   "decoded"};
   return core::concat(isa.name, " ", kFamilies[static_cast<std::size_t>(kernel.family)], " mxfp4 ",
                       kernel.rows, "x", kernel.columns);
 }

@@ -23,9 +23,10 @@ struct Avx2 {
   static constexpr int kDotColumns[] = {8, 4, 4, 3};
   // 12 weight vectors, 2 sums and 1 broadcast.
   static constexpr int kSweepDepth = 6;
-  // One row of floats needs four chains of multiply-adds in flight.
-  static constexpr int kMxFloatPanels[] = {2, 2, 1, 1};
-  static constexpr int kMxIntegerPanels[] = {2, 2, 1, 1};
+  // One row of floats needs four chains of multiply-adds in flight, and one row of integers four
+  // streams from memory.
+  static constexpr int kMxFloatPanels[] = {2, 1, 1, 1};
+  static constexpr int kMxIntegerPanels[] = {4, 2, 1, 1};
   // 6 integer sums, 6 f32 sums, a broadcast, a product and a constant.
   static constexpr int kMxDecodedPanels = 3;
 
@@ -153,24 +154,25 @@ struct Avx2 {
     return reinterpret_cast<Bytes>(_mm256_shuffle_epi8(raw(kDoubled + Offset), raw(codes)));
   }
 
-  // Two lookups give the bytes of a bf16. The first shuffle arranges that unpacking them leaves
-  // each column in its own lane.
-  TILEMUL_INLINE static void widen_codes(Bits codes, Vec (&out)[4]) {
-    const auto table = [](std::uint64_t low, std::uint64_t high) __attribute__((always_inline)) {
-      using Words = std::uint64_t __attribute__((vector_size(32)));
-      return raw(Words{low, high, low, high});
-    };
-    const __m256i indexes =
-        _mm256_shuffle_epi8(raw(codes), table(0x0D0C090805040100, 0x0F0E0B0A07060302));
-    const __m256i low = _mm256_shuffle_epi8(table(0x4000C08040008000, 0x4000C08040008000), indexes);
-    const __m256i high =
-        _mm256_shuffle_epi8(table(0x40403F3F3F3F3E00, 0xC0C0BFBFBFBFBE80), indexes);
-    const Bits pairs[2] = {reinterpret_cast<Bits>(_mm256_unpacklo_epi8(low, high)),
-                           reinterpret_cast<Bits>(_mm256_unpackhi_epi8(low, high))};
-    TILEMUL_UNROLL for (std::size_t i = 0; i < 2; ++i) {
-      out[2 * i] = reinterpret_cast<Vec>(pairs[i] << 16);
-      out[2 * i + 1] = reinterpret_cast<Vec>(pairs[i] & 0xFFFF0000U);
-    }
+  TILEMUL_INLINE static Vec byte_to_float(Bytes bytes, int index) {
+    const auto lanes = reinterpret_cast<Bits>(bytes);
+    const Bits to_top = (Bits{0, 4, 8, 12, 0, 4, 8, 12} + index) << 24 | 0xFFFFFFU;
+    __m256i top = raw(lanes & 0xFF000000U);
+    if (index == 0) top = raw(lanes << 24);
+    if (index == 1 || index == 2) top = _mm256_shuffle_epi8(raw(lanes), raw(to_top));
+    return _mm256_cvtepi32_ps(top);
+  }
+
+  // Left to itself, the compiler moves the sums of a long unrolled block between registers.
+  TILEMUL_INLINE static void fma_in_place(Vec& sum, Vec a, Vec b) {
+    asm volatile("vfmadd231ps %2, %1, %0" : "+x"(sum) : "x"(a), "x"(b));
+  }
+
+  TILEMUL_INLINE static Ints min(Ints a, Ints b) {
+    return reinterpret_cast<Ints>(_mm256_min_epi32(raw(a), raw(b)));
+  }
+  TILEMUL_INLINE static Ints max(Ints a, Ints b) {
+    return reinterpret_cast<Ints>(_mm256_max_epi32(raw(a), raw(b)));
   }
 
   // A lane is two sums of 16 bits. Each takes half a block, at most 16 x 127 x 12, so they need

@@ -133,12 +133,21 @@ struct Portable {
     return (doubled ^ negative) - negative + Offset;
   }
 
-  TILEMUL_INLINE static void widen_codes(Bits codes, Vec (&out)[4]) {
-    const auto doubled = reinterpret_cast<Bits>(decode<0>(codes));
-    TILEMUL_UNROLL for (int i = 0; i < 4; ++i) {
-      out[i] = __builtin_convertvector(reinterpret_cast<Ints>(doubled << (24 - 8 * i)) >> 24, Vec) *
-               0.25F;
-    }
+  TILEMUL_INLINE static Vec byte_to_float(Bytes bytes, int index) {
+    const Bits top = (reinterpret_cast<Bits>(bytes) << (24 - 8 * index)) & 0xFF000000U;
+    return __builtin_convertvector(reinterpret_cast<Ints>(top), Vec);
+  }
+
+  TILEMUL_INLINE static void fma_in_place(Vec& sum, Vec a, Vec b) {
+    sum = fma(a, b, sum);
+    keep_in_register(sum);
+  }
+
+  TILEMUL_INLINE static Ints min(Ints a, Ints b) {
+    return a < b ? a : b;
+  }
+  TILEMUL_INLINE static Ints max(Ints a, Ints b) {
+    return a > b ? a : b;
   }
 
   // A lane is two sums of 16 bits. Each takes half a block, at most 16 x 127 x 12.

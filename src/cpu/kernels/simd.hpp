@@ -25,6 +25,7 @@
 #include "cpu/kernel.hpp"
 
 #define TILEMUL_INLINE [[gnu::always_inline]] inline
+#define TILEMUL_LAMBDA __attribute__((always_inline))
 #define TILEMUL_UNROLL _Pragma("GCC unroll 16")
 
 namespace tilemul::cpu::kernels {

@@ -4,10 +4,10 @@
 // A block's codes are four words, and give eight steps of four elements: the low nibbles of the
 // four words, and then the high ones. A is prepared in that order.
 //
-// Every kernel sums a chunk from zero, in that order, and adds chunks in turn. So kernels of the
-// same arithmetic give the same bits. They use 2^(e - 126) for the scale e, which is never
-// subnormal, and is infinite from 254 up. A sum that goes wrong at an extreme is therefore not
-// finite, and repair.hpp mends it.
+// Every kernel sums a block from zero, in that order or exactly, and adds it to the running sum
+// with one multiply-add by its scale. So all kernels of a mode give the same bits. The running sums
+// are too large by a power of two (see `excess_of`), which spares the kernels every test for
+// extreme scales: what goes wrong is not finite, and repair.hpp mends it.
 #pragma once
 
 #include <array>
@@ -37,7 +37,20 @@ inline constexpr std::int64_t kPackedBlockBytes = kPackedScales + kPanel;
 inline constexpr std::int64_t kDecodedStarts = kSteps * kLine;
 inline constexpr std::int64_t kDecodedScales = kDecodedStarts + kLine;
 inline constexpr std::int64_t kDecodedBlockBytes = kDecodedScales + kLine;
-inline constexpr std::int64_t kDecodedPanelBytes = kChunkBlocks * kDecodedBlockBytes;
+
+// So does a widened panel. Each block is 32 lines of f32 weights, and one of f32 scales.
+inline constexpr std::int64_t kWidenedScales = kBlock * kLine;
+inline constexpr std::int64_t kWidenedBlockBytes = kWidenedScales + kLine;
+inline constexpr int kWidenedPrefetches = 3;  // for each block of a tile
+
+// Codes become twice their value, which is an integer. The scale e becomes 2^(e - 126), which is
+// never subnormal, and is infinite from 254 up. A byte becomes a float fastest from the top of its
+// lane.
+constexpr float excess_of(core::QuantizeA mode) {
+  constexpr float kOfCodesAndScales = 4;
+  if (mode == core::QuantizeA::none) return kOfCodesAndScales * 0x1p24F;
+  return mode == core::QuantizeA::mxfp4 ? kOfCodesAndScales * kOfCodesAndScales : kOfCodesAndScales;
+}
 
 // Byte multiplies take one signed and one unsigned side. The offset that makes a side unsigned is
 // cancelled by the value that the sums start from.
@@ -47,31 +60,39 @@ inline constexpr int kActivationOffset = 128;
 // A block of A in either quantised mode.
 struct IntegerBlock {
   std::array<std::uint8_t, kBlock> values;
-  float scale;          // a quarter of it, to suit the weights'; NaN if that is not exact
+  float scale;          // NaN if the block is not finite
   std::uint32_t start;  // for the `integer` family
 };
 
 enum class Family {
   floats,   // decodes in registers, and multiplies by f32
   integer,  // decodes in registers to unsigned bytes, and multiplies by signed ones
+  widened,  // multiplies widened panels by f32
   decoded,  // multiplies decoded panels by unsigned bytes, for any number of rows
 };
-inline constexpr int kFamilyCount = 3;
+inline constexpr int kFamilyCount = 4;
+
+constexpr bool is_quantized(Family family) {
+  return family == Family::integer || family == Family::decoded;
+}
+constexpr bool is_direct(Family family) {
+  return family == Family::floats || family == Family::integer;
+}
 
 enum class Source {
   packed,
   rows,  // each column's 16 bytes of codes are contiguous, and are transposed in registers
+  gguf,  // the same, with the scale in the byte before them
 };
-inline constexpr int kSourceCount = 2;
+inline constexpr int kSourceCount = 3;
 
 // Whole panels of weights. Strides are in bytes.
 struct Codes {
   const std::byte* data;
   std::int64_t panel_stride;
-  // The rest is for Source::rows, whose scales are [panel][block][column].
-  std::int64_t row_stride;
+  std::int64_t row_stride;  // these two are not for Source::packed
   std::int64_t block_stride;
-  const std::byte* scales;
+  const std::byte* scales;  // for Source::rows: [panel][block][column]
   std::int64_t scale_panel_stride;
 };
 
@@ -82,15 +103,15 @@ struct Strip {
   Codes b;
   std::int64_t rows;  // for the `decoded` family; the others take as many as their tile has
   std::int64_t panels;
-  std::int64_t blocks;  // at least one, and for the `decoded` family at most a chunk
+  std::int64_t blocks;  // at least one, and with expanded panels at most a chunk
 
-  float* sums;
+  float* sums;  // the products are added to these
   std::int64_t sums_stride;
-  bool accumulate;
 
   // Weights to prefetch, which the kernel walks through as it goes.
   std::uintptr_t ahead;
-  std::int64_t ahead_step;  // bytes for each block of a panel; if `decoded`, for each row
+  // Bytes for each block of a panel; if `decoded`, for each row; if `widened`, for each request.
+  std::int64_t ahead_step;
 };
 
 struct Kernel {
@@ -104,7 +125,7 @@ struct Routines {
   // A family's kernels are neighbours, with one for each number of rows from 1 up.
   std::span<const Kernel> kernels;
 
-  // Expand at most a chunk: into decoded panels, or into f32 panels for the outer kernels.
+  // These expand at most a chunk.
   using Expand = void (*)(const Codes& from, std::int64_t panels, std::int64_t blocks,
                           std::byte* to);
   std::array<Expand, kSourceCount> decode;
@@ -119,8 +140,8 @@ struct Routines {
   void (*dequantize)(const std::byte* codes, const std::byte* scales, std::int64_t blocks,
                      float* values);
 
-  // It looks at whole panels.
-  bool (*all_finite)(Sums sums, std::int64_t rows, std::int64_t columns);
+  // Multiplies whole panels of sums by `factor`, and returns whether they are all finite.
+  bool (*rescale)(Sums sums, std::int64_t rows, std::int64_t columns, float factor);
 
   // A probe for the ceiling of the integer kernels. It returns how many operations it did.
   double (*spin_multiply_adds)(std::int64_t rounds);

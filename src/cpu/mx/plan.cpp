@@ -20,35 +20,39 @@ constexpr std::int64_t kMaxBlockRows = 384;
 constexpr std::int64_t kMaxGroupColumns = 256;
 constexpr std::int64_t kDirectSpanBlocks = 16 * kChunkBlocks;
 
-bool is_quantized(const Problem& problem) {
+bool quantizes_a(const Problem& problem) {
   return problem.quantize_a != core::QuantizeA::none;
 }
 
 std::int64_t chunk_row_bytes(const Problem& problem) {
-  const std::int64_t block_bytes = is_quantized(problem) ? sizeof(IntegerBlock) : kBlock * kFloat;
+  const std::int64_t block_bytes = quantizes_a(problem) ? sizeof(IntegerBlock) : kBlock * kFloat;
   return std::min(problem.k / kBlock, kChunkBlocks) * block_bytes;
 }
 
 void choose_kernels(const Problem& problem, const Machine& machine, Plan& plan) {
-  const bool quantized = is_quantized(problem);
+  const bool quantized = quantizes_a(problem);
   plan.source = problem.b_is_packed ? Source::packed : Source::rows;
-  plan.kernels = machine.mx_kernels(quantized ? Family::integer : Family::floats);
-  bool direct = problem.m <= plan.kernels.back().rows;
-  if (const Kernel* forced = machine.forced_mx;
-      forced != nullptr && (forced->family != Family::floats) == quantized) {
-    direct = forced->family != Family::decoded;
-    if (direct) plan.kernels = {plan.kernels.data(), forced + 1};
+  if (problem.mx->layout == formats::mx::Layout::gguf) plan.source = Source::gguf;
+  plan.family = quantized ? Family::integer : Family::floats;
+  // Decoding twice costs less than expanding, unless each pass also has to transpose.
+  const std::int64_t passes = plan.source == Source::packed ? 2 : 1;
+  if (problem.m > passes * machine.mx_kernels(plan.family).back().rows) {
+    plan.family = quantized ? Family::decoded : Family::widened;
   }
-  if (direct) return;
-  plan.route = quantized ? Route::decoded : Route::widened;
-  plan.kernels = machine.mx_kernels(Family::decoded);
-  plan.outer_kernels = machine.kernels(cpu::Family::outer, Type::f32);
+  plan.kernels = machine.mx_kernels(plan.family);
+  if (const Kernel* forced = machine.forced_mx;
+      forced != nullptr && is_quantized(forced->family) == quantized) {
+    plan.family = forced->family;
+    plan.kernels = {machine.mx_kernels(plan.family).data(), forced + 1};
+  }
 }
 
 std::int64_t group_columns(const Problem& problem, const Plan& plan) {
-  if (plan.route == Route::widened) return 64;
-  const std::int64_t tile = plan.kernels[0].columns;
-  if (plan.route == Route::decoded) return tile;
+  if (plan.family == Family::widened) return 4 * kPanel;
+  const std::int64_t tile = plan.family != Family::decoded && plan.source != Source::packed
+                                ? kPanel
+                                : plan.kernels[0].columns;
+  if (plan.family == Family::decoded) return tile;
   // Enough weights to repay the epilogue's call, and few enough to be prefetched into L1.
   constexpr std::int64_t kWeights = 32 << 10;
   return std::clamp(round_down(kWeights / problem.k, tile), tile, kMaxGroupColumns);
@@ -56,8 +60,8 @@ std::int64_t group_columns(const Problem& problem, const Plan& plan) {
 
 // Rough cycles for each weight that meets this many rows.
 double cost_of_weight(std::int64_t rows, const Problem& problem, const Machine& machine) {
-  const double per_row = is_quantized(problem) ? 0.22 : 0.5;
-  const double decoding = is_quantized(problem) ? 0.35 : 1;
+  const double per_row = quantizes_a(problem) ? 0.22 : 0.5;
+  const double decoding = quantizes_a(problem) ? 0.35 : 1;
   return (decoding + per_row * static_cast<double>(rows)) / machine.isa->lanes;
 }
 
@@ -80,7 +84,7 @@ void cut_blocks(const Problem& problem, const Machine& machine, int threads, Pla
     row_blocks = std::max(
         row_blocks, std::min(ceil_div(4 * workers, groups * matrices), problem.m / kFewestRows));
   }
-  const std::int64_t multiple = plan.route == Route::widened ? plan.outer_kernels.back().rows : 1;
+  const std::int64_t multiple = plan.kernels.back().rows;
   plan.block_rows =
       std::min({round_up(ceil_div(problem.m, row_blocks), multiple), problem.m, kMaxBlockRows});
   plan.row_blocks = ceil_div(problem.m, plan.block_rows);
@@ -110,17 +114,18 @@ void lay_out_prepared_a(const Problem& problem, Plan& plan) {
 void lay_out_scratch(const Problem& problem, Plan& plan) {
   const std::int64_t panels = plan.group_columns / kPanel;
   const std::int64_t span = std::min(plan.span_blocks, problem.k / kBlock);
-  std::int64_t expanded_panel = 0;
-  if (plan.route == Route::decoded) expanded_panel = kDecodedPanelBytes;
-  if (plan.route == Route::widened) expanded_panel = span * kBlock * kLine;
-  const bool in_place = plan.source == Source::rows;
+  std::int64_t expanded_block = 0;
+  if (plan.family == Family::decoded) expanded_block = kDecodedBlockBytes;
+  if (plan.family == Family::widened) expanded_block = kWidenedBlockBytes;
+  const bool in_place = plan.source != Source::packed;
   const std::int64_t sums_bytes = plan.block_rows * plan.group_columns * kFloat;
 
   WorkerScratch& scratch = plan.scratch;
-  scratch.scales = panels * expanded_panel;
+  scratch.scales = panels * kChunkBlocks * expanded_block;
   scratch.ragged = scratch.scales + (in_place ? panels * round_up(span, kChunkBlocks) * kPanel : 0);
   scratch.sums =
-      scratch.ragged + (in_place && problem.n % kPanel != 0 ? span * kPanel * kCodeBytes : 0);
+      scratch.ragged +
+      (in_place && problem.n % kPanel != 0 ? round_up(span * kPackedBlockBytes, kLine) : 0);
   scratch.total = scratch.sums + (problem.k > kSegmentBlocks * kBlock ? sums_bytes : 0);
   scratch.size = scratch.total + sums_bytes;
   if (plan.workers > 1) scratch.size = apart_by_pages(scratch.size);
@@ -140,7 +145,7 @@ std::int64_t prepared_row_bytes(const Problem& problem) {
 Plan make_plan(const Problem& problem, const Machine& machine, int threads) {
   Plan plan;
   choose_kernels(problem, machine, plan);
-  plan.span_blocks = plan.route == Route::direct ? kDirectSpanBlocks : kChunkBlocks;
+  plan.span_blocks = is_direct(plan.family) ? kDirectSpanBlocks : kChunkBlocks;
   plan.group_columns = group_columns(problem, plan);
   cut_blocks(problem, machine, threads, plan);
   lay_out_prepared_a(problem, plan);

@@ -2,7 +2,7 @@
 //
 // A is first prepared whole: widened or quantised, and put in the order of the weights' nibbles. Y
 // is cut into blocks, which threads take whole, and those into groups of columns. A group runs
-// through all of K, a span at a time. The chunks and segments of K are constants, so nothing that
+// through all of K, a span at a time. The segments of K are constant, so nothing that
 // the plan decides affects the bits.
 #pragma once
 
@@ -16,14 +16,8 @@
 
 namespace tilemul::cpu::mx {
 
-// Chunks are added in order to give a segment, and segments in order to give the result.
+// Blocks are added in order to give a segment, and segments in order to give the result.
 inline constexpr std::int64_t kSegmentBlocks = 32 * kChunkBlocks;
-
-enum class Route {
-  direct,   // a few rows: the weights are decoded in registers
-  decoded,  // quantised A: a group's chunk is decoded to bytes in L1
-  widened,  // A as it is: a group's chunk is widened to f32 panels for the outer kernels
-};
 
 // One worker's scratch memory, as offsets in bytes.
 struct WorkerScratch {
@@ -36,10 +30,9 @@ struct WorkerScratch {
 };
 
 struct Plan {
-  Route route = Route::direct;
+  Family family = Family::floats;
   Source source = Source::packed;
   std::span<const Kernel> kernels;
-  std::span<const cpu::Kernel> outer_kernels;
 
   std::int64_t span_blocks = 0;
   std::int64_t group_columns = 0;

@@ -25,7 +25,7 @@ void prepare(const core::Problem& problem, const Plan& plan, const InstructionSe
       auto* values = reinterpret_cast<float*>(floats.data + r * floats.row_stride);
       if (in_pairs) isa.mx->split_pairs(values, blocks);
       if (quantized) {
-        isa.mx->quantize_a(values, blocks, problem.quantize_a, plan.kernels[0].family,
+        isa.mx->quantize_a(values, blocks, problem.quantize_a, plan.family,
                            reinterpret_cast<IntegerBlock*>(to + r * plan.a_row_stride));
       }
     }

@@ -77,15 +77,16 @@ void gather_scales(const Weights& weights, std::int64_t column, std::int64_t col
   }
 }
 
-void copy_ragged_codes(const Weights& weights, const Span& span, std::byte* to) {
-  std::memset(to, 0, span.blocks * kPanel * kCodeBytes);
+// Each column's blocks are contiguous, since AITER's panels are always whole.
+void copy_ragged_panel(const Weights& weights, const Span& span, std::byte* to, Codes& codes) {
+  const std::int64_t lead = weights.layout == Layout::gguf ? 1 : 0;
+  const std::int64_t bytes = span.blocks * codes.block_stride;
   for (std::int64_t c = 0; c < span.columns; ++c) {
-    const std::byte* from = weights.codes_at(span.column + c, span.block);
-    for (std::int64_t b = 0; b < span.blocks; ++b) {
-      std::memcpy(to + (b * kPanel + c) * kCodeBytes, from + b * weights.block_stride(),
-                  kCodeBytes);
-    }
+    std::memcpy(to + c * bytes, codes.data - lead + c * codes.row_stride, bytes);
   }
+  std::memset(to + span.columns * bytes, 0, (kPanel - span.columns) * bytes);
+  codes.data = to + lead;
+  codes.row_stride = bytes;
 }
 
 }  // namespace
@@ -97,21 +98,17 @@ Codes read_span(const Weights& weights, const Span& span, std::byte* scales, std
     codes.data = weights.data + span.column * weights.row_stride + span.block * kPackedBlockBytes;
     return codes;
   }
+  codes.data = weights.codes_at(span.column, span.block);
+  codes.row_stride = weights.layout == Layout::aiter ? kCodeBytes : weights.row_stride;
+  codes.block_stride = weights.block_stride();
+  if (span.columns < kPanel) copy_ragged_panel(weights, span, ragged, codes);
+  if (!has_scales_apart(weights.layout)) return codes;
+
   codes.scales = scales;
   codes.scale_panel_stride = core::round_up(span.blocks, kChunkBlocks) * kPanel;
   for (std::int64_t c = 0; c < span.columns; c += kPanel) {
     gather_scales(weights, span.column + c, std::min(kPanel, span.columns - c), span,
                   scales + c / kPanel * codes.scale_panel_stride);
-  }
-  if (span.columns < kPanel) {
-    copy_ragged_codes(weights, span, ragged);
-    codes.data = ragged;
-    codes.row_stride = kCodeBytes;
-    codes.block_stride = kPanel * kCodeBytes;
-  } else {
-    codes.data = weights.codes_at(span.column, span.block);
-    codes.row_stride = weights.layout == Layout::aiter ? kCodeBytes : weights.row_stride;
-    codes.block_stride = weights.block_stride();
   }
   return codes;
 }

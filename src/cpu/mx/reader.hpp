@@ -1,5 +1,5 @@
 // Presents weights of any layout to the kernels as whole panels. Codes stay where they lie, except
-// those of a ragged last panel. Scales, a sixteenth of the bytes, are gathered.
+// those of a ragged last panel. Scales that lie apart are gathered.
 #pragma once
 
 #include <cstddef>

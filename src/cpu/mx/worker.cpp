@@ -20,7 +20,7 @@ void Worker::compute(const Block& block, const std::byte* prepared) const {
   const std::int64_t end = block.column + block.columns;
   for (Block group = block; group.column < end; group.column += group.columns) {
     group.columns = std::min(plan_.group_columns, end - group.column);
-    if (plan_.source == Source::rows && group.columns > kPanel) {
+    if (plan_.source != Source::packed && group.columns > kPanel) {
       group.columns = core::round_down(group.columns, kPanel);
     }
     compute_group(group, prepared);
@@ -49,19 +49,19 @@ void Worker::compute_group(const Block& group, const std::byte* prepared) const 
     strip.rows = group.rows;
     strip.blocks = span.blocks;
     strip.sums = first_segment ? total.data : later.data;
-    strip.accumulate = span.block % kSegmentBlocks != 0;
+    if (span.block % kSegmentBlocks == 0)
+      std::fill_n(strip.sums, group.rows * strip.sums_stride, 0.0F);
     aim_at_next_group(weights, span, strip);
-    switch (plan_.route) {
-      case Route::direct: run_direct(strip); break;
-      case Route::decoded: run_decoded(strip); break;
-      case Route::widened: run_widened(strip); break;
-    }
+    if (!is_direct(plan_.family)) expand(strip);
+    run_strips(strip);
     const std::int64_t reached = span.block + span.blocks;
     if (!first_segment && (reached % kSegmentBlocks == 0 || reached == blocks)) {
       isa_.add(total, later, group.rows, group.columns);
     }
   }
-  if (!isa_.mx->all_finite(total, group.rows, group.columns)) repair(problem_, group, total);
+  if (!isa_.mx->rescale(total, group.rows, group.columns, 1 / excess_of(problem_.quantize_a))) {
+    repair(problem_, group, total);
+  }
   finish_rows(problem_, isa_, group, total);
 }
 
@@ -81,49 +81,29 @@ void Worker::aim_at_next_group(const Weights& weights, const Span& span, Strip& 
                 span.block * strip.panels * strip.ahead_step;
 }
 
-void Worker::run_direct(Strip& strip) const {
+// The prefetches are then spread over all the rows.
+void Worker::expand(Strip& strip) const {
+  const bool decoded = plan_.family == Family::decoded;
+  const auto& routines = decoded ? isa_.mx->decode : isa_.mx->widen;
+  std::byte* expanded = scratch_ + plan_.scratch.expanded;
+  routines[static_cast<int>(plan_.source)](strip.b, strip.panels, strip.blocks, expanded);
+  strip.b.data = expanded;
+  const std::int64_t strips = core::ceil_div(strip.rows, plan_.kernels.back().rows);
+  strip.ahead_step = decoded
+                         ? core::ceil_div(strip.ahead_step * strip.panels * strip.blocks, strips)
+                         : core::ceil_div(strip.ahead_step, kWidenedPrefetches * strips);
+}
+
+void Worker::run_strips(Strip& strip) const {
+  const auto source = static_cast<int>(plan_.source);
+  if (plan_.family == Family::decoded) return plan_.kernels[0].run[source](strip);
   for (std::int64_t left = strip.rows; left > 0;) {
-    const Kernel& kernel = kernel_for(plan_.kernels, left);
-    kernel.run[static_cast<int>(plan_.source)](strip);
+    const Kernel& kernel = kernel_for(plan_.kernels, strip_rows(left, plan_.kernels.back().rows));
+    kernel.run[source](strip);
+    if (is_direct(plan_.family)) strip.ahead_step = 0;
     left -= kernel.rows;
     strip.a += kernel.rows * strip.a_row_stride;
     strip.sums += kernel.rows * strip.sums_stride;
-  }
-}
-
-void Worker::run_decoded(Strip& strip) const {
-  std::byte* expanded = scratch_ + plan_.scratch.expanded;
-  isa_.mx->decode[static_cast<int>(plan_.source)](strip.b, strip.panels, strip.blocks, expanded);
-  strip.b.data = expanded;
-  strip.ahead_step = core::ceil_div(strip.ahead_step * strip.panels * strip.blocks, strip.rows);
-  plan_.kernels[0].run[0](strip);
-}
-
-void Worker::run_widened(const Strip& strip) const {
-  std::byte* expanded = scratch_ + plan_.scratch.expanded;
-  isa_.mx->widen[static_cast<int>(plan_.source)](strip.b, strip.panels, strip.blocks, expanded);
-
-  cpu::Strip outer{};
-  outer.a_stride = strip.a_row_stride;
-  outer.depth = strip.blocks * kBlock;
-  outer.b = {expanded, kLine, outer.depth * kLine};
-  outer.columns = strip.panels * kPanel;
-  outer.sums_stride = strip.sums_stride;
-  outer.accumulate = strip.accumulate;
-  const std::int64_t tallest = plan_.outer_kernels.back().rows;
-  // Each step of each tile asks for a few bytes more.
-  const std::int64_t bytes = strip.ahead_step * strip.panels * strip.blocks;
-  const std::int64_t steps = core::ceil_div(strip.rows, tallest) * strip.panels * outer.depth;
-  outer.next_b = {.next = strip.ahead,
-                  .step = static_cast<std::uintptr_t>(core::ceil_div(bytes, steps)),
-                  .run = strip.ahead,
-                  .run_bytes = static_cast<std::uintptr_t>(bytes),
-                  .runs = 1};
-  for (std::int64_t row = 0; row < strip.rows; row += outer.rows) {
-    outer.rows = strip_rows(strip.rows - row, tallest);
-    outer.a = strip.a + row * strip.a_row_stride;
-    outer.sums = strip.sums + row * strip.sums_stride;
-    kernel_for(plan_.outer_kernels, outer.rows).run(outer);
   }
 }
 

@@ -1,7 +1,7 @@
 // Computes one block of Y from MXFP4 weights, on one thread:
 //
 //     for each group of columns
-//       for each span of K       find the weights, and expand them unless the route is direct
+//       for each span of K       find the weights, and expand them unless the kernels are direct
 //         for each strip of rows   one kernel call
 //       mend what is not finite, and apply the epilogue
 //
@@ -32,9 +32,8 @@ class Worker {
  private:
   void compute_group(const Block& group, const std::byte* prepared) const;
   void aim_at_next_group(const Weights& weights, const Span& span, Strip& strip) const;
-  void run_direct(Strip& strip) const;
-  void run_decoded(Strip& strip) const;
-  void run_widened(const Strip& strip) const;
+  void expand(Strip& strip) const;
+  void run_strips(Strip& strip) const;
 
   const core::Problem& problem_;
   const Plan& plan_;

@@ -7,7 +7,9 @@
 //   narrow_to_bytes(lanes)           the reverse, for four vectors whose lanes are below 256
 //   split_pairs(a, b)                moves the even elements to a, and the odd ones to b
 //   decode<Offset>(codes)            for each byte, twice its code's value, plus the offset
-//   widen_codes(codes, out)          out[i] is half the value of byte i of each lane
+//   byte_to_float(bytes, i)          signed byte i of each lane, times 2^24
+//   fma_in_place(sum, a, b)          stays where it is written, and keeps `sum` in its register
+//   min(a, b), max(a, b)             of Ints
 //   multiply_bytes(sums, u, s)       adds the products of each lane's four unsigned and signed
 //   bytes fold_sums(sums)                  adds all lanes into one sums_to_floats(sums) right if
 //   each of a block's true sums is at most 32 x 127 x 12
@@ -59,8 +61,11 @@ class BlockCodes {
       packed_ = block + column * 4;
       scales_ = block + kPackedScales + column;
     } else {
-      Isa::load_words_transposed(block + column * codes.row_stride, codes.row_stride, words_);
-      scales_ = codes.scales + panel * codes.scale_panel_stride + column;
+      rows_ = block + column * codes.row_stride;
+      row_stride_ = codes.row_stride;
+      Isa::load_words_transposed(rows_, row_stride_, words_);
+      if constexpr (S == Source::rows)
+        scales_ = codes.scales + panel * codes.scale_panel_stride + column;
     }
   }
 
@@ -72,12 +77,21 @@ class BlockCodes {
   }
 
   TILEMUL_INLINE typename Isa::Vec scales() const {
-    const auto next = reinterpret_cast<typename Isa::Ints>(Isa::load_widened_bytes(scales_)) + 1;
-    return reinterpret_cast<typename Isa::Vec>((next < 255 ? next : 255) << 23);
+    const auto next = reinterpret_cast<typename Isa::Ints>(exponents()) + 1;
+    return reinterpret_cast<typename Isa::Vec>(Isa::min(next, typename Isa::Ints{} + 255) << 23);
   }
 
  private:
+  TILEMUL_INLINE Bits exponents() const {
+    if constexpr (S != Source::gguf) return Isa::load_widened_bytes(scales_);
+    Bits words[4];  // the compiler drops the shuffles for the other three
+    Isa::load_words_transposed(rows_ - 1, row_stride_, words);
+    return words[0] & 255U;
+  }
+
   const std::byte* packed_;
+  const std::byte* rows_;
+  std::int64_t row_stride_;
   const std::byte* scales_;
   Bits words_[4];
 };
@@ -93,6 +107,86 @@ TILEMUL_INLINE Codes from_panel(Codes codes, std::int64_t panel) {
   codes.data += panel * codes.panel_stride;
   if constexpr (S == Source::rows) codes.scales += panel * codes.scale_panel_stride;
   return codes;
+}
+
+// Calls body(block, to) for each vector of each block, where `to` is its part of the first line.
+template <class Isa, Source S, std::int64_t BlockBytes, class Body>
+TILEMUL_INLINE void expand_blocks(const Codes& from, std::int64_t panels, std::int64_t blocks,
+                                  std::byte* to, const Body& body) {
+  for (std::int64_t panel = 0; panel < panels; ++panel) {
+    Codes codes = from_panel<Isa, S>(from, panel);
+    for (std::int64_t index = 0; index < blocks; ++index, next_block<Isa, S>(codes)) {
+      std::byte* line = to + (panel * kChunkBlocks + index) * BlockBytes;
+      TILEMUL_UNROLL for (int v = 0; v < kPerPanel<Isa>; ++v) {
+        BlockCodes<Isa, S> block;
+        block.load(codes, v);
+        body(block, line + v * sizeof(typename Isa::Vec));
+      }
+    }
+  }
+}
+
+// The running sums of a tile, taken from the strip's and put back.
+template <class Isa, int Rows, int Vectors>
+struct TileSums {
+  TILEMUL_INLINE TileSums(const Strip& strip, std::int64_t row, std::int64_t panel)
+      : home(strip.sums + row * strip.sums_stride + panel * kPanel), stride(strip.sums_stride) {
+    TILEMUL_UNROLL for (int r = 0; r < Rows; ++r) {
+      TILEMUL_UNROLL for (int v = 0; v < Vectors; ++v) {
+        values[r][v] = load_floats<Isa>(home + r * stride + v * Isa::kLanes);
+      }
+    }
+  }
+
+  // For tiles that need every register for the sums of a block.
+  TILEMUL_INLINE void keep_in_memory() { asm volatile("" : "+m"(values)); }
+
+  TILEMUL_INLINE void store() const {
+    TILEMUL_UNROLL for (int r = 0; r < Rows; ++r) {
+      TILEMUL_UNROLL for (int v = 0; v < Vectors; ++v) {
+        store_floats<Isa>(home + r * stride + v * Isa::kLanes, values[r][v]);
+      }
+    }
+  }
+
+  float* home;
+  std::int64_t stride;
+  typename Isa::Vec values[Rows][Vectors];
+};
+
+// Calls body(r, v, of_row(r), of_vector(v)) for all of a tile. The shorter side waits in registers
+// while the longer passes through one more.
+template <int Rows, int Vectors, class OfRow, class OfVector, class Body>
+TILEMUL_INLINE void for_each_pair(const OfRow& of_row, const OfVector& of_vector,
+                                  const Body& body) {
+  if constexpr (Vectors <= Rows) {
+    decltype(of_vector(0)) held[Vectors];
+    TILEMUL_UNROLL for (int v = 0; v < Vectors; ++v) held[v] = of_vector(v);
+    TILEMUL_UNROLL for (int r = 0; r < Rows; ++r) {
+      const auto passing = of_row(r);
+      TILEMUL_UNROLL for (int v = 0; v < Vectors; ++v) body(r, v, passing, held[v]);
+    }
+  } else {
+    for_each_pair<Vectors, Rows>(
+        of_vector, of_row, [&](int v, int r, auto w, auto x) TILEMUL_LAMBDA { body(r, v, x, w); });
+  }
+}
+
+// One step of an outer product: the floats at address_of(r) times weights_of(v).
+template <class Isa, int Rows, int Vectors, class AddressOf, class WeightsOf>
+TILEMUL_INLINE void multiply_outer(typename Isa::Vec (&dots)[Rows][Vectors], bool first,
+                                   const AddressOf& address_of, const WeightsOf& weights_of) {
+  using Vec = typename Isa::Vec;
+  for_each_pair<Rows, Vectors>(
+      [&](int r) TILEMUL_LAMBDA { return broadcast_from<Isa>(address_of(r)); }, weights_of,
+      [&](int r, int v, Vec x, Vec w) TILEMUL_LAMBDA {
+        if (first) {
+          dots[r][v] = x * w;
+          Isa::keep_in_register(dots[r][v]);
+        } else {
+          Isa::fma_in_place(dots[r][v], x, w);
+        }
+      });
 }
 
 }  // namespace tilemul::cpu::mx::kernels

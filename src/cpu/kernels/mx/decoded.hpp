@@ -1,50 +1,17 @@
-// For many rows, a chunk of a few panels is expanded once and stays in cache while the rows pass.
+// For many rows of quantised A, a chunk of a few panels is decoded to bytes once, and stays in L1
+// while the rows pass.
 #pragma once
 
 #include "cpu/kernels/mx/codes.hpp"
 
 namespace tilemul::cpu::mx::kernels {
 
-// Calls body(block, to) for each vector of each block, where `to` is its part of the first line.
-template <class Isa, Source S, class Body>
-TILEMUL_INLINE void for_each_block(const Codes& from, std::int64_t panels, std::int64_t blocks,
-                                   std::byte* to, std::int64_t block_bytes,
-                                   std::int64_t panel_bytes, const Body& body) {
-  for (std::int64_t panel = 0; panel < panels; ++panel) {
-    Codes codes = from_panel<Isa, S>(from, panel);
-    for (std::int64_t index = 0; index < blocks; ++index, next_block<Isa, S>(codes)) {
-      TILEMUL_UNROLL for (int v = 0; v < kPerPanel<Isa>; ++v) {
-        BlockCodes<Isa, S> block;
-        block.load(codes, v);
-        body(block, to + panel * panel_bytes + index * block_bytes + v * sizeof(typename Isa::Vec));
-      }
-    }
-  }
-}
-
-template <class Isa, Source S>
-void widen_panels(const Codes& from, std::int64_t panels, std::int64_t blocks, std::byte* to) {
-  constexpr std::int64_t kBlockBytes = kBlock * kLine;
-  for_each_block<Isa, S>(
-      from, panels, blocks, to, kBlockBytes, blocks * kBlockBytes,
-      [](const BlockCodes<Isa, S>& block, std::byte* line) __attribute__((always_inline)) {
-        const typename Isa::Vec scales = block.scales();
-        TILEMUL_UNROLL for (int step = 0; step < kSteps; ++step) {
-          typename Isa::Vec weights[4];
-          Isa::widen_codes(block.step(step), weights);
-          TILEMUL_UNROLL for (int i = 0; i < 4; ++i) {
-            store_as<Isa>(line + (4 * step + i) * kLine, weights[i] * scales);
-          }
-        }
-      });
-}
-
 template <class Isa, Source S>
 void decode_panels(const Codes& from, std::int64_t panels, std::int64_t blocks, std::byte* to) {
   using Bytes = typename Isa::Bytes;
-  for_each_block<Isa, S>(
-      from, panels, blocks, to, kDecodedBlockBytes, kDecodedPanelBytes,
-      [](const BlockCodes<Isa, S>& block, std::byte* line) __attribute__((always_inline)) {
+  expand_blocks<Isa, S, kDecodedBlockBytes>(
+      from, panels, blocks, to,
+      [](const BlockCodes<Isa, S>& block, std::byte* line) TILEMUL_LAMBDA {
         Bytes negated{};  // eight weights are at most 96
         TILEMUL_UNROLL for (const int step : {0, 4, 1, 5, 2, 6, 3, 7}) {
           const Bytes weights = Isa::template decode<0>(block.step(step));
@@ -66,8 +33,9 @@ TILEMUL_INLINE void decoded_tile(Strip& strip, std::int64_t panel) {
   using Vec = typename Isa::Vec;
   using Bits = typename Isa::Bits;
   using Bytes = typename Isa::Bytes;
+  constexpr std::int64_t kDecodedPanelBytes = kChunkBlocks * kDecodedBlockBytes;
   constexpr int kVectors = Panels * kPerPanel<Isa>;
-  const auto offset_of = [](int v) __attribute__((always_inline)) {
+  const auto offset_of = [](int v) TILEMUL_LAMBDA {
     return v / kPerPanel<Isa> * kDecodedPanelBytes + v % kPerPanel<Isa> * sizeof(Vec);
   };
 
@@ -77,7 +45,8 @@ TILEMUL_INLINE void decoded_tile(Strip& strip, std::int64_t panel) {
     for (const std::uintptr_t end = ahead + local.ahead_step; ahead < end; ahead += kLine) {
       Prefetcher::fetch(ahead);
     }
-    Vec sums[kVectors] = {};
+    TileSums<Isa, 1, kVectors> tile(local, row, panel);
+    auto& sums = tile.values[0];
     const std::byte* b = local.b.data + panel * kDecodedPanelBytes;
     const std::byte* a = local.a + row * local.a_row_stride;
     for (const std::byte* end = a + local.blocks * sizeof(IntegerBlock); a != end;
@@ -98,10 +67,7 @@ TILEMUL_INLINE void decoded_tile(Strip& strip, std::int64_t panel) {
         sums[v] = Isa::fma(Isa::sums_to_floats(dots[v]) * scales, a_scale, sums[v]);
       }
     }
-    float* to = local.sums + row * local.sums_stride + panel * kPanel;
-    TILEMUL_UNROLL for (int v = 0; v < kVectors; ++v, to += Isa::kLanes) {
-      store_floats<Isa>(to, local.accumulate ? sums[v] + load_floats<Isa>(to) : sums[v]);
-    }
+    tile.store();
   }
   strip.ahead = ahead;
 }
@@ -127,7 +93,7 @@ constexpr Kernel decoded_kernel() {
   return {Family::decoded,
           1,
           Panels * kPanel,
-          {decoded_strip<Isa, Panels>, decoded_strip<Isa, Panels>}};
+          {decoded_strip<Isa, Panels>, decoded_strip<Isa, Panels>, decoded_strip<Isa, Panels>}};
 }
 
 }  // namespace tilemul::cpu::mx::kernels

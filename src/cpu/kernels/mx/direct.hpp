@@ -1,110 +1,124 @@
 // Kernels for a few rows. They decode the weights in registers, so each is read once and never
-// written.
+// written. The sums of the block stay in registers, and the running sums in memory.
 #pragma once
 
 #include "cpu/kernels/mx/codes.hpp"
 
 namespace tilemul::cpu::mx::kernels {
 
-// A as it is. Each element is one chain of multiply-adds with the exact weights, as in the outer
-// kernels. The chains of all the tile's vectors advance together, to hide their latency.
 template <class Isa, Source S, int Rows, int Vectors>
-struct FloatArithmetic {
-  using Vec = typename Isa::Vec;
-  static constexpr std::int64_t kBlockBytes = kBlock * sizeof(float);
-
-  TILEMUL_INLINE static void add_block(Vec (&sums)[Rows][Vectors], const std::byte* a,
-                                       std::int64_t a_stride, const Codes& codes) {
-    BlockCodes<Isa, S> blocks[Vectors];
-    Vec scales[Vectors];
-    TILEMUL_UNROLL for (int v = 0; v < Vectors; ++v) {
-      blocks[v].load(codes, v);
-      scales[v] = blocks[v].scales();
-    }
-    TILEMUL_UNROLL for (int step = 0; step < kSteps; ++step) {
-      TILEMUL_UNROLL for (int v = 0; v < Vectors; ++v) {
-        Vec weights[4];
-        Isa::widen_codes(blocks[v].step(step), weights);
-        TILEMUL_UNROLL for (int i = 0; i < 4; ++i) {
-          const Vec weight = weights[i] * scales[v];
-          TILEMUL_UNROLL for (int r = 0; r < Rows; ++r) {
-            const Vec x = broadcast_from<Isa>(a + r * a_stride + (4 * step + i) * sizeof(float));
-            sums[r][v] = Isa::fma(x, weight, sums[r][v]);
-            Isa::keep_in_register(sums[r][v]);
-          }
-        }
-      }
-    }
-  }
-};
-
-// A quantised. A block's sum is an exact integer, which one multiply-add scales.
-template <class Isa, Source S, int Rows, int Vectors>
-struct IntegerArithmetic {
+struct DirectBlock {
   using Vec = typename Isa::Vec;
   using Bits = typename Isa::Bits;
   using Bytes = typename Isa::Bytes;
-  static constexpr std::int64_t kBlockBytes = sizeof(IntegerBlock);
 
-  TILEMUL_INLINE static void add_block(Vec (&sums)[Rows][Vectors], const std::byte* a,
-                                       std::int64_t a_stride, const Codes& codes) {
-    TILEMUL_UNROLL for (int v = 0; v < Vectors; ++v) {
-      BlockCodes<Isa, S> block;
-      block.load(codes, v);
-      Bits dots[Rows];
-      TILEMUL_UNROLL for (int r = 0; r < Rows; ++r) {
-        dots[r] = broadcast_as<Isa, Bits>(a + r * a_stride + offsetof(IntegerBlock, start));
+  TILEMUL_INLINE DirectBlock(const Codes& codes, const std::byte* a_block, std::int64_t stride)
+      : a(a_block), a_stride(stride) {
+    TILEMUL_UNROLL for (int v = 0; v < Vectors; ++v) b[v].load(codes, v);
+  }
+
+  // The chains of all the tile's vectors advance together, to hide their latency.
+  TILEMUL_INLINE void add_floats(Vec (&sums)[Rows][Vectors]) const {
+    Vec dots[Rows][Vectors];
+    TILEMUL_UNROLL for (int step = 0; step < kSteps; ++step) {
+      Bytes weights[Vectors];
+      TILEMUL_UNROLL for (int v = 0; v < Vectors; ++v) {
+        weights[v] = Isa::template decode<0>(b[v].step(step));
       }
-      // Both halves of a word in turn, so that it needs its register only briefly.
-      TILEMUL_UNROLL for (const int step : {0, 4, 1, 5, 2, 6, 3, 7}) {
-        const Bytes weights = Isa::template decode<kWeightOffset>(block.step(step));
-        TILEMUL_UNROLL for (int r = 0; r < Rows; ++r) {
-          dots[r] = Isa::multiply_bytes(dots[r], weights,
-                                        broadcast_as<Isa, Bytes>(a + r * a_stride + 4 * step));
-        }
-      }
-      const Vec scales = block.scales();
-      TILEMUL_UNROLL for (int r = 0; r < Rows; ++r) {
-        const Vec a_scale = broadcast_from<Isa>(a + r * a_stride + offsetof(IntegerBlock, scale));
-        sums[r][v] = Isa::fma(Isa::sums_to_floats(dots[r]) * scales, a_scale, sums[r][v]);
+      TILEMUL_UNROLL for (int i = 0; i < 4; ++i) {
+        multiply_outer<Isa>(
+            dots, step == 0 && i == 0,
+            [&](int r) TILEMUL_LAMBDA { return a + r * a_stride + (4 * step + i) * sizeof(float); },
+            [&](int v) TILEMUL_LAMBDA { return Isa::byte_to_float(weights[v], i); });
       }
     }
+    TILEMUL_UNROLL for (int v = 0; v < Vectors; ++v) {
+      const Vec scales = b[v].scales();
+      TILEMUL_UNROLL for (int r = 0; r < Rows; ++r) sums[r][v] =
+          Isa::fma(dots[r][v], scales, sums[r][v]);
+    }
   }
+
+  TILEMUL_INLINE void add_integers(Vec (&sums)[Rows][Vectors]) const {
+    Bits dots[Rows][Vectors];
+    TILEMUL_UNROLL for (int r = 0; r < Rows; ++r) {
+      const auto start = broadcast_as<Isa, Bits>(a + r * a_stride + offsetof(IntegerBlock, start));
+      TILEMUL_UNROLL for (Bits& dot : dots[r]) dot = start;
+    }
+    // Both halves of a word in turn, so that it needs its register only briefly.
+    TILEMUL_UNROLL for (const int step : {0, 4, 1, 5, 2, 6, 3, 7}) {
+      const auto x = [&](int r) TILEMUL_LAMBDA {
+        return broadcast_as<Isa, Bytes>(a + r * a_stride + 4 * step);
+      };
+      const auto w = [&](int v) TILEMUL_LAMBDA {
+        return Isa::template decode<kWeightOffset>(b[v].step(step));
+      };
+      for_each_pair<Rows, Vectors>(
+          x, w, [&](int r, int v, Bytes signed_a, Bytes unsigned_w) TILEMUL_LAMBDA {
+            dots[r][v] = Isa::multiply_bytes(dots[r][v], unsigned_w, signed_a);
+          });
+    }
+    for_each_pair<Rows, Vectors>(
+        [&](int r) TILEMUL_LAMBDA {
+          return broadcast_from<Isa>(a + r * a_stride + offsetof(IntegerBlock, scale));
+        },
+        [&](int v) TILEMUL_LAMBDA { return b[v].scales(); },
+        [&](int r, int v, Vec a_scale, Vec scales) TILEMUL_LAMBDA {
+          sums[r][v] = Isa::fma(Isa::sums_to_floats(dots[r][v]) * scales, a_scale, sums[r][v]);
+        });
+  }
+
+  const std::byte* a;
+  std::int64_t a_stride;
+  BlockCodes<Isa, S> b[Vectors];
 };
+
+// Each packed panel is a stream. The hardware keeps four of them coming better than this would.
+template <class Isa, int Panels>
+TILEMUL_INLINE void prefetch_own_panels(const Codes& codes) {
+  constexpr std::int64_t kDistance = 2048;
+  TILEMUL_UNROLL for (int panel = 0; panel < Panels; ++panel) {
+    const auto ahead =
+        reinterpret_cast<std::uintptr_t>(codes.data + panel * codes.panel_stride) + kDistance;
+    TILEMUL_UNROLL for (std::int64_t i = 0; i < kPackedBlockBytes; i += kLine)
+        Prefetcher::fetch(ahead + i);
+  }
+}
 
 template <class Isa, Family F, Source S, int Rows, int Panels>
 TILEMUL_INLINE void direct_tile(Strip& strip, std::int64_t panel) {
-  using Vec = typename Isa::Vec;
   constexpr int kVectors = Panels * kPerPanel<Isa>;
-  using Arithmetic =
-      std::conditional_t<F == Family::floats, FloatArithmetic<Isa, S, Rows, kVectors>,
-                         IntegerArithmetic<Isa, S, Rows, kVectors>>;
   constexpr int kPrefetches = (Panels * kPackedBlockBytes + kLine - 1) / kLine;
+  constexpr std::int64_t kBlockBytes =
+      F == Family::floats ? kBlock * sizeof(float) : sizeof(IntegerBlock);
 
+  TileSums<Isa, Rows, kVectors> sums(strip, 0, panel);
   Codes codes = from_panel<Isa, S>(strip.b, panel);
   const std::int64_t a_stride = strip.a_row_stride;
   std::uintptr_t ahead = strip.ahead;
   const std::int64_t ahead_step = Panels * strip.ahead_step;
-  for (std::int64_t first = 0; first < strip.blocks; first += kChunkBlocks) {
-    Vec sums[Rows][kVectors] = {};
-    const std::int64_t left = strip.blocks - first;
-    const std::byte* a = strip.a + first / kChunkBlocks * strip.a_chunk_stride;
-    const std::byte* end =
-        a + (left < kChunkBlocks ? left : kChunkBlocks) * Arithmetic::kBlockBytes;
-    for (; a != end; a += Arithmetic::kBlockBytes) {
-      TILEMUL_UNROLL for (int i = 0; i < kPrefetches; ++i) Prefetcher::fetch(ahead + i * kLine);
-      ahead += ahead_step;
-      Arithmetic::add_block(sums, a, a_stride, codes);
-      next_block<Isa, S>(codes);
-    }
-    const bool accumulate = strip.accumulate || first > 0;
-    TILEMUL_UNROLL for (int r = 0; r < Rows; ++r) {
-      float* to = strip.sums + r * strip.sums_stride + panel * kPanel;
-      TILEMUL_UNROLL for (int v = 0; v < kVectors; ++v, to += Isa::kLanes) {
-        store_floats<Isa>(to, accumulate ? sums[r][v] + load_floats<Isa>(to) : sums[r][v]);
+  const std::byte* chunk = strip.a;
+  for (std::int64_t left = strip.blocks; left > 0;
+       left -= kChunkBlocks, chunk += strip.a_chunk_stride) {
+    const std::byte* end = chunk + (left < kChunkBlocks ? left : kChunkBlocks) * kBlockBytes;
+    for (const std::byte* a = chunk; a != end; a += kBlockBytes) {
+      if constexpr (S != Source::packed) {
+        TILEMUL_UNROLL for (int i = 0; i < kPrefetches; ++i) Prefetcher::fetch(ahead + i * kLine);
+        ahead += ahead_step;
+      } else if constexpr (Panels < 4) {
+        prefetch_own_panels<Isa, Panels>(codes);
       }
+      const DirectBlock<Isa, S, Rows, kVectors> block(codes, a, a_stride);
+      if constexpr (F == Family::floats) {
+        block.add_floats(sums.values);
+      } else {
+        block.add_integers(sums.values);
+      }
+      next_block<Isa, S>(codes);
+      sums.keep_in_memory();
     }
   }
+  sums.store();
   strip.ahead = ahead;
 }
 
@@ -119,13 +133,15 @@ void direct_strip(Strip& strip) {
   }
 }
 
+// In place, each column is a stream, and they often share a set of the cache, so tiles are narrow.
 template <class Isa, Family F, int Rows, int Panels>
 constexpr Kernel direct_kernel() {
-  return {F,
-          Rows,
-          Panels * kPanel,
-          {direct_strip<Isa, F, Source::packed, Rows, Panels>,
-           direct_strip<Isa, F, Source::rows, Rows, Panels>}};
+  return {
+      F,
+      Rows,
+      Panels * kPanel,
+      {direct_strip<Isa, F, Source::packed, Rows, Panels>,
+       direct_strip<Isa, F, Source::rows, Rows, 1>, direct_strip<Isa, F, Source::gguf, Rows, 1>}};
 }
 
 }  // namespace tilemul::cpu::mx::kernels

@@ -61,7 +61,7 @@ class Quantizer {
                                    codes_for(block, part, scaling.operands[i])));
         }
         store_block(parts, family, to[first + i]);
-        to[first + i].scale = scaling.quarters[i];
+        to[first + i].scale = scaling.scales[i];
       }
     }
   }
@@ -95,17 +95,8 @@ class Quantizer {
   // For kLanes blocks of A.
   struct Scaling {
     Vec operands;  // what rounds the elements: a divisor for int8, and a factor for MXFP4
-    Vec quarters;  // IntegerBlock::scale
+    Vec scales;    // IntegerBlock::scale
   };
-
-  template <class Vector>
-  TILEMUL_INLINE static Vector max(Vector x, Vector y) {
-    return x > y ? x : y;
-  }
-  template <class Vector>
-  TILEMUL_INLINE static Vector min(Vector x, Vector y) {
-    return x < y ? x : y;
-  }
 
   // The bits of each block's largest magnitude. As integers, NaN is above infinity.
   TILEMUL_INLINE static Ints largest_of(const float* values, std::int64_t first,
@@ -115,16 +106,16 @@ class Quantizer {
       const float* block = values + (first + i < blocks ? first + i : first) * kBlock;
       Ints largest = load_as<Isa, Ints>(block) & kMagnitude;
       TILEMUL_UNROLL for (int v = 1; v < kVectors; ++v) {
-        largest = max(largest, load_as<Isa, Ints>(block + v * kLanes) & kMagnitude);
+        largest = Isa::max(largest, load_as<Isa, Ints>(block + v * kLanes) & kMagnitude);
       }
       lanes[i] = reinterpret_cast<Vec>(largest);
     }
     Isa::transpose(lanes);
     auto largest = reinterpret_cast<Ints>(lanes[0]);
     TILEMUL_UNROLL for (int i = 1; i < kLanes; ++i) {
-      largest = max(largest, reinterpret_cast<Ints>(lanes[i]));
+      largest = Isa::max(largest, reinterpret_cast<Ints>(lanes[i]));
     }
-    return min(largest, Ints{} + kInfinity);
+    return Isa::min(largest, Ints{} + kInfinity);
   }
 
   TILEMUL_INLINE static Ints scales_for(Ints largest, formats::mx::Rule rule) {
@@ -135,7 +126,7 @@ class Quantizer {
       exponents = (sixth > 0x400000) & ((sixth + 0x7FFFFF) >> 23);
     } else {
       const std::int32_t carry = rule == even ? 0x200000 : rule == ceil ? 0x7FFFFF : 0;
-      exponents = max(((largest + carry) >> 23) - 2, Ints{});
+      exponents = Isa::max(((largest + carry) >> 23) - 2, Ints{});
     }
     return largest == kInfinity ? formats::mx::kNanScale : exponents;
   }
@@ -153,12 +144,12 @@ class Quantizer {
       const Vec x = load_floats<Isa>(block + (4 * part + i) * kLanes);
       const auto size = reinterpret_cast<Bits>(x * factor) & kMagnitude;
       const auto binade = reinterpret_cast<Bits>(
-          max(reinterpret_cast<Ints>(size & kInfinity), Ints{} + 0x3F800000));
+          Isa::max(reinterpret_cast<Ints>(size & kInfinity), Ints{} + 0x3F800000));
       const auto rounded = reinterpret_cast<Bits>(reinterpret_cast<Vec>(size) +
                                                   reinterpret_cast<Vec>(binade + (22U << 23)));
       const auto code = reinterpret_cast<Ints>((rounded + (binade >> 22) + 2U) & 15U);
-      codes[i] =
-          reinterpret_cast<Bits>(min(code, Ints{} + 7)) | ((reinterpret_cast<Bits>(x) >> 28) & 8U);
+      codes[i] = reinterpret_cast<Bits>(Isa::min(code, Ints{} + 7)) |
+                 ((reinterpret_cast<Bits>(x) >> 28) & 8U);
     }
     return Isa::narrow_to_bytes(codes);
   }
@@ -171,30 +162,30 @@ class Quantizer {
 
   TILEMUL_INLINE static Bytes int8_for(const float* block, int part, float divisor) {
     constexpr float kRounder = 0x1.8p23F;  // a sum with it has the integer in its low bits
-    const Vec limit = Isa::broadcast(127);
+    const auto zero = reinterpret_cast<Ints>(Isa::broadcast(kRounder));
     Bits integers[4];
     TILEMUL_UNROLL for (int i = 0; i < 4; ++i) {
       const Vec x = load_floats<Isa>(block + (4 * part + i) * kLanes) / divisor;
-      integers[i] = reinterpret_cast<Bits>(min(max(x, -limit), limit) + kRounder) & 255U;
+      const Ints rounded =
+          Isa::min(Isa::max(reinterpret_cast<Ints>(x + kRounder), zero - 127), zero + 127);
+      integers[i] = reinterpret_cast<Bits>(rounded) & 255U;
     }
     return Isa::narrow_to_bytes(integers);
   }
 
-  TILEMUL_INLINE static Scaling int8_scaling(Ints largest) {
-    const Vec scales = reinterpret_cast<Vec>(largest) / 127.0F;
-    const Vec quarters = scales * 0.25F;
-    const auto usable = (quarters * 4.0F == scales) & (largest != kInfinity);
-    return {scales == 0.0F ? Isa::broadcast(1) : scales,
-            usable ? quarters : Isa::broadcast(__builtin_nanf(""))};
+  TILEMUL_INLINE static Vec nan_unless_finite(Ints largest, Vec scales) {
+    return largest != kInfinity ? scales : Isa::broadcast(__builtin_nanf(""));
   }
 
-  // The integers are twice the values. A block of zeros gets 0 in place of a subnormal.
+  TILEMUL_INLINE static Scaling int8_scaling(Ints largest) {
+    const Vec scales = reinterpret_cast<Vec>(largest) / 127.0F;
+    return {scales == 0.0F ? Isa::broadcast(1) : scales, nan_unless_finite(largest, scales)};
+  }
+
   TILEMUL_INLINE static Scaling mxfp4_scaling(Ints largest) {
     const Ints exponents = scales_for(largest, formats::mx::Rule::even);
-    const auto doubled = reinterpret_cast<Bits>((largest != 0) & (exponents + 1)) << 23;
-    const Vec quarters = reinterpret_cast<Vec>(doubled) * 0x1p-4F;
-    return {reciprocals_of(exponents),
-            largest != kInfinity ? quarters : Isa::broadcast(__builtin_nanf(""))};
+    const auto doubled = reinterpret_cast<Vec>(reinterpret_cast<Bits>(exponents + 1) << 23);
+    return {reciprocals_of(exponents), nan_unless_finite(largest, doubled)};
   }
 
   TILEMUL_INLINE static void store_block(const Bytes (&parts)[kParts], Family family,

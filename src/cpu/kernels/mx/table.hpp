@@ -7,17 +7,20 @@
 #include "cpu/kernels/mx/decoded.hpp"
 #include "cpu/kernels/mx/direct.hpp"
 #include "cpu/kernels/mx/quantize.hpp"
+#include "cpu/kernels/mx/widened.hpp"
 
 namespace tilemul::cpu::mx::kernels {
 
 template <class Isa>
-bool all_finite(Sums sums, std::int64_t rows, std::int64_t columns) {
+bool rescale(Sums sums, std::int64_t rows, std::int64_t columns, float factor) {
   using Bits = typename Isa::Bits;
   Bits seen{};
   for (std::int64_t r = 0; r < rows; ++r) {
+    float* row = sums.data + r * sums.stride;
     for (std::int64_t c = 0; c < columns; c += Isa::kLanes) {
-      // This is NaN or a zero, and zeros add nothing to the exponent.
-      seen |= reinterpret_cast<Bits>(load_floats<Isa>(sums.data + r * sums.stride + c) * 0.0F);
+      const auto value = load_floats<Isa>(row + c);
+      store_floats<Isa>(row + c, value * factor);
+      seen |= reinterpret_cast<Bits>(value * 0.0F);  // NaN, or a zero, which sets only the sign
     }
   }
   return !Isa::any_nan(reinterpret_cast<typename Isa::Vec>(seen));
@@ -41,29 +44,33 @@ double spin_multiply_adds(std::int64_t rounds) {
 
 // Entry i of Isa::kMxFloatPanels and Isa::kMxIntegerPanels is the width of the tile with i + 1
 // rows. More rows than these have are better served by expanding the weights into cache.
-template <class Isa, std::size_t... F, std::size_t... I>
+template <class Isa, std::size_t... F, std::size_t... I, std::size_t... W>
 constexpr auto list_kernels(std::index_sequence<F...> /*floats*/,
-                            std::index_sequence<I...> /*integers*/) {
+                            std::index_sequence<I...> /*integers*/,
+                            std::index_sequence<W...> /*widened*/) {
   return std::array{direct_kernel<Isa, Family::floats, F + 1, Isa::kMxFloatPanels[F]>()...,
                     direct_kernel<Isa, Family::integer, I + 1, Isa::kMxIntegerPanels[I]>()...,
-                    decoded_kernel<Isa, Isa::kMxDecodedPanels>()};
+                    widened_kernel<Isa, W + 1>()..., decoded_kernel<Isa, Isa::kMxDecodedPanels>()};
 }
 
 template <class Isa>
 inline constexpr auto kKernels =
     list_kernels<Isa>(std::make_index_sequence<std::size(Isa::kMxFloatPanels)>{},
-                      std::make_index_sequence<std::size(Isa::kMxIntegerPanels)>{});
+                      std::make_index_sequence<std::size(Isa::kMxIntegerPanels)>{},
+                      std::make_index_sequence<std::size(Isa::kOuterPanels)>{});
 
 template <class Isa>
 inline constexpr Routines kRoutines{
     .kernels = kKernels<Isa>,
-    .decode = {decode_panels<Isa, Source::packed>, decode_panels<Isa, Source::rows>},
-    .widen = {widen_panels<Isa, Source::packed>, widen_panels<Isa, Source::rows>},
+    .decode = {decode_panels<Isa, Source::packed>, decode_panels<Isa, Source::rows>,
+               decode_panels<Isa, Source::gguf>},
+    .widen = {widen_panels<Isa, Source::packed>, widen_panels<Isa, Source::rows>,
+              widen_panels<Isa, Source::gguf>},
     .split_pairs = Quantizer<Isa>::split_pairs,
     .quantize_a = Quantizer<Isa>::quantize_a,
     .quantize = Quantizer<Isa>::quantize,
     .dequantize = Quantizer<Isa>::dequantize,
-    .all_finite = all_finite<Isa>,
+    .rescale = rescale<Isa>,
     .spin_multiply_adds = spin_multiply_adds<Isa>};
 
 }  // namespace tilemul::cpu::mx::kernels
