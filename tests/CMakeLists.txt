@@ -12,10 +12,18 @@ include(GoogleTest)
 
 add_library(tilemul_test_harness STATIC
   harness/array.cpp
+  harness/byte_operand.cpp
   harness/call.cpp
   harness/executors.cpp
+  harness/gather_regimes.cpp
   harness/guarded_memory.cpp
+  harness/index.cpp
+  harness/invariance.cpp
   harness/layout.cpp
+  harness/mxfp4.cpp
+  harness/mxfp4_layout.cpp
+  harness/mxfp4_operand.cpp
+  harness/mxfp4_regimes.cpp
   harness/numbers.cpp
   harness/operand.cpp
   harness/random_product.cpp
@@ -24,7 +32,8 @@ add_library(tilemul_test_harness STATIC
 target_include_directories(tilemul_test_harness PUBLIC . ${PROJECT_SOURCE_DIR}/include)
 target_link_libraries(tilemul_test_harness PUBLIC GTest::gmock GTest::gtest Threads::Threads)
 # Under a sanitizer this arithmetic would take far longer than the library that it checks.
-set_source_files_properties(harness/array.cpp harness/layout.cpp harness/numbers.cpp
+set_source_files_properties(harness/array.cpp harness/byte_operand.cpp harness/layout.cpp
+                            harness/mxfp4.cpp harness/mxfp4_layout.cpp harness/numbers.cpp
                             harness/reference.cpp
                             PROPERTIES COMPILE_OPTIONS "-O3;-fno-sanitize=all")
 

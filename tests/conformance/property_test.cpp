@@ -3,19 +3,10 @@
 #include "harness/random_product.hpp"
 #include "harness/targets.hpp"
 
-#include <algorithm>
-#include <cstdlib>
-
 namespace tilemul::test {
 namespace {
 
 TILEMUL_SUITE_ON_ALL_TARGETS(Property);
-
-// TILEMUL_TEST_ROUND=N draws other cases, for a longer search than each run can afford.
-std::uint64_t first_seed() {
-  const char* round = std::getenv("TILEMUL_TEST_ROUND");
-  return round == nullptr ? 0 : std::stoull(round) * 1'000'000;
-}
 
 void check(Target& target, int count, const std::function<Sizes(Random&)>& draw_sizes) {
   for (std::uint64_t seed = first_seed(); seed < first_seed() + count; ++seed) {
@@ -25,18 +16,6 @@ void check(Target& target, int count, const std::function<Sizes(Random&)>& draw_
     ASSERT_TRUE(is_correct(target, random_product(random, sizes)))
         << "seed " << seed << ", " << target.context.num_threads() << " threads";
   }
-}
-
-Shape random_batch(Random& random, int most_axes, std::int64_t largest) {
-  Shape batch(random.between(0, most_axes));
-  for (std::int64_t& extent : batch) extent = random.between(1, largest);
-  return batch;
-}
-
-// Half are next to a multiple of 16, where tiles and vectors end.
-std::int64_t extent(Random& random, std::int64_t least, std::int64_t most) {
-  const std::int64_t any = random.between(least, most);
-  return random.one_in(2) ? any : std::clamp(any / 16 * 16 + random.between(-1, 1), least, most);
 }
 
 TEST_P(Property, TinyAndEmpty) {

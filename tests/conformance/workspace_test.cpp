@@ -1,5 +1,6 @@
 // Scratch memory that the caller owns.
 #include "harness/call.hpp"
+#include "harness/invariance.hpp"
 #include "harness/regimes.hpp"
 #include "harness/targets.hpp"
 
@@ -8,23 +9,10 @@ namespace {
 
 TILEMUL_SUITE_ON_ALL_TARGETS(Workspace);
 
-// It starts as NaN, so that a call which counts on zeros or on an earlier call goes wrong.
-std::unique_ptr<DeviceMemory> dirty_memory(const Target& target, std::size_t bytes, Guard guard) {
-  return target.place(std::vector(bytes, std::byte{0xFF}), guard, Access::write);
-}
-
 TEST_P(Workspace, TheStatedSizeIsEnoughAtAnyAlignment) {
   target_.context.set_num_threads(3);
   for_each_route(Values::reals, DType::f16, [&](const Product& product) {
-    Call call(target_, product);
-    const Array expected = call.result();
-    const std::size_t size = call.workspace_size();
-    for (const Guard guard : {Guard::after, Guard::before}) {
-      const auto memory = dirty_memory(target_, size + 1, guard);
-      call.options.workspace = {memory->data() + 1, size};
-      EXPECT_TRUE(same_bits(call.result(), expected));
-      EXPECT_EQ(memory->fetch().front(), std::byte{0xFF});
-    }
+    expect_stated_workspace_is_enough(target_, product);
   });
 }
 

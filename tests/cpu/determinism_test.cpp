@@ -2,12 +2,8 @@
 #include "harness/call.hpp"
 #include "harness/executors.hpp"
 #include "harness/regimes.hpp"
+#include "harness/scoped_float_mode.hpp"
 #include "harness/targets.hpp"
-
-#include <cfenv>
-#if defined(__x86_64__)
-#include <xmmintrin.h>
-#endif
 
 namespace tilemul::test {
 namespace {
@@ -15,16 +11,6 @@ namespace {
 TILEMUL_SUITE_ON_CPU_TARGETS(Determinism);
 
 using Order = HostExecutor::Order;
-
-// An f32 result shows the last bit of each sum, and the epilogue has roundings of its own.
-Product with_epilogue(Product product) {
-  product.alpha = 0.3F;
-  product.bias = Random(1).reals({reference_shape(product).back()});
-  product.beta = 0.7F;
-  product.activation = Activation::silu;
-  product.y_type = DType::f32;
-  return product;
-}
 
 TEST_P(Determinism, ThreadCountDoesNotChangeTheBits) {
   for (const DType type : {DType::f32, DType::bf16}) {
@@ -55,36 +41,6 @@ TEST_P(Determinism, ExecutorDoesNotChangeTheBits) {
     }
   });
 }
-
-// Sets this thread's mode until the end of the scope. Threads that it starts inherit the mode.
-class ScopedFloatMode {
- public:
-  ScopedFloatMode(int rounding, [[maybe_unused]] bool flush) {
-    std::fegetenv(&saved_);
-    std::fesetround(rounding);
-#if defined(__x86_64__)
-    constexpr unsigned kFlushToZeroAndDenormalsAreZero = 0x8040;
-    if (flush) _mm_setcsr(_mm_getcsr() | kFlushToZeroAndDenormalsAreZero);
-#endif
-  }
-  ScopedFloatMode(const ScopedFloatMode&) = delete;
-  ScopedFloatMode& operator=(const ScopedFloatMode&) = delete;
-  ~ScopedFloatMode() {
-    std::fesetenv(&saved_);
-  }
-
-  static unsigned current() {
-#if defined(__x86_64__)
-    constexpr unsigned kExceptionFlags = 0x3F;
-    return _mm_getcsr() & ~kExceptionFlags;
-#else
-    return std::fegetround();
-#endif
-  }
-
- private:
-  std::fenv_t saved_{};
-};
 
 TEST_P(Determinism, FloatingPointModeDoesNotChangeTheBitsAndIsLeftAsFound) {
   target_.context.set_num_threads(3);

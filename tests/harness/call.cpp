@@ -42,31 +42,59 @@ Call::Call(const Target& target, const Product& product)
               .trans_batch_a = product.trans_batch_a,
               .trans_batch_b = product.trans_batch_b && !product.packed,
               .beta = product.beta,
-              .activation = product.activation},
+              .activation = product.activation,
+              .quantize_a = product.quantize_a},
       a_(target, product.a, product.a_layout),
-      b_(target, product.b, product.b_layout),
       y_(place_y(target, product)) {
+  const View stored_b =
+      product.weights ? weights_.emplace(target, *product.weights, product.weights_layout).view()
+                      : b_.emplace(target, product.b, product.b_layout).view();
+  if (product.index) index_.emplace(target, *product.index);
   if (product.in_place) {
     options.bias = y_.view();
   } else if (product.bias) {
     options.bias = bias_.emplace(target, *product.bias, product.bias_layout).view();
   }
   if (product.packed) {
-    packed_ = pack(context, b_.view(),
+    packed_ = pack(context, stored_b,
                    {.trans_b = product.trans_b, .trans_batch_b = product.trans_batch_b});
   }
+}
+
+View Call::b() const {
+  if (packed_) return *packed_;
+  return weights_ ? weights_->view() : b_.value().view();
+}
+
+void Call::run_into(const View& result) const {
+  if (index_) {
+    gather_matmul(context, a(), b(), index_->view(), result, options);
+  } else {
+    matmul(context, a(), b(), result, options);
+  }
+}
+
+std::size_t Call::workspace_size() const {
+  return index_ ? gather_workspace_size(context, a(), b(), index_->view(), y().view(), options)
+                : tilemul::workspace_size(context, a(), b(), y().view(), options);
 }
 
 std::string describe(const Product& product) {
   std::ostringstream text;
   text << "a " << describe(product.a.shape, product.a.type, product.a_layout) << ", b "
-       << describe(product.b.shape, product.b.type, product.b_layout) << ", y "
-       << describe(reference_shape(product), product.result_type(), product.y_layout);
+       << (product.weights ? describe(product.weights->shape, product.weights_layout)
+                           : describe(product.b.shape, product.b.type, product.b_layout))
+       << ", y " << describe(reference_shape(product), product.result_type(), product.y_layout);
   if (product.bias) {
     text << ", bias " << describe(product.bias->shape, product.bias->type, product.bias_layout)
          << ", beta " << product.beta;
   }
   text << ", alpha " << product.alpha << ", activation " << static_cast<int>(product.activation);
+  if (product.weights) text << ", quantize_a " << name_of(product.quantize_a);
+  if (product.index) {
+    text << ", index " << (product.index->type == DType::i32 ? "i32" : "i64") << " stride "
+         << product.index->stride;
+  }
   if (product.trans_a) text << ", trans_a";
   if (product.trans_b) text << ", trans_b";
   if (product.trans_batch_a) text << ", trans_batch_a";
@@ -86,8 +114,10 @@ AssertionResult is_correct(const Target& target, const Product& product,
   std::string plan;
   try {
     const Call call(target, product);
-    plan = call.explain();
-    const Dims shape = result_shape(call.a(), call.b(), call.options);
+    // explain() and result_shape() describe matmul alone.
+    if (!product.index) plan = call.explain();
+    const Dims shape =
+        product.index ? call.y().view().shape() : result_shape(call.a(), call.b(), call.options);
     fault = shape == Dims(expected.shape)
                 ? mismatches(call.result(), expected)
                 : "result_shape() gives " + to_string(Shape(shape.begin(), shape.end()));

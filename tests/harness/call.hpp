@@ -1,6 +1,7 @@
 // Runs a Product on a Target, and judges the result.
 #pragma once
 
+#include "harness/mxfp4_operand.hpp"
 #include "harness/operand.hpp"
 #include "harness/reference.hpp"
 
@@ -17,27 +18,29 @@ class Call {
  public:
   Call(const Target& target, const Product& product);
 
-  void run() const { matmul(context, a(), b(), y().view(), options); }
+  void run() const { run_into(y().view()); }
+  void run_into(const View& result) const;
   Array result() const {
     run();
     return y().fetch();
   }
   std::string explain() const { return tilemul::explain(context, a(), b(), y().view(), options); }
-  std::size_t workspace_size() const {
-    return tilemul::workspace_size(context, a(), b(), y().view(), options);
-  }
+  std::size_t workspace_size() const;
 
   const View& a() const { return a_.view(); }
-  View b() const { return packed_ ? *packed_ : b_.view(); }
+  View b() const;
   const Operand& y() const { return y_; }
+  const Packed& packed() const { return packed_.value(); }
 
   Context context;
   MatmulOptions options;
 
  private:
   Operand a_;
-  Operand b_;
   Operand y_;
+  std::optional<Operand> b_;
+  std::optional<Mxfp4Operand> weights_;
+  std::optional<IndexOperand> index_;
   std::optional<Operand> bias_;
   std::optional<Packed> packed_;
 };

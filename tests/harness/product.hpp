@@ -1,6 +1,8 @@
 #pragma once
 
+#include "harness/index.hpp"
 #include "harness/layout.hpp"
+#include "harness/mxfp4_layout.hpp"
 
 #include <array>
 #include <optional>
@@ -12,7 +14,7 @@ inline constexpr std::array kActivations = {
     Activation::none, Activation::relu,    Activation::gelu, Activation::gelu_tanh,
     Activation::silu, Activation::sigmoid, Activation::tanh};
 
-// One matmul, described without reference to a device.
+// One matmul or gather_matmul, described without reference to a device.
 struct Product {
   Array a = {};
   Array b = {};
@@ -24,7 +26,10 @@ struct Product {
   std::optional<Array> bias = {};
   float beta = 1;
   Activation activation = Activation::none;
-  std::optional<DType> y_type = {};  // A's by default
+  std::optional<DType> y_type = {};        // A's by default
+  std::optional<Mxfp4Array> weights = {};  // in place of `b`
+  QuantizeA quantize_a = QuantizeA::none;
+  std::optional<Index> index = {};  // makes it a gather_matmul
 
   // These change how the product is computed, and not its value.
   bool packed = false;
@@ -33,8 +38,17 @@ struct Product {
   Layout b_layout = {};
   Layout bias_layout = {};
   Layout y_layout = {};
+  Mxfp4Layout weights_layout = {};
 
   DType result_type() const { return y_type.value_or(a.type); }
+  const Shape& b_shape() const { return weights ? weights->shape : b.shape; }
+
+  // The axis of `a` that the sums run along.
+  int k_axis() const {
+    const auto last = static_cast<int>(a.shape.size()) - 1;
+    if (!trans_a || last == 0) return last;
+    return trans_batch_a ? 0 : last - 1;
+  }
 };
 
 }  // namespace tilemul::test

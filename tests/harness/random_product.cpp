@@ -3,6 +3,7 @@
 #include "harness/reference.hpp"
 
 #include <algorithm>
+#include <cstdlib>
 #include <numeric>
 
 namespace tilemul::test {
@@ -34,6 +35,105 @@ Array as_stored(const Array& array, const Layout& layout) {
   return image.read(image.bytes());
 }
 
+// The last `dense_axes` axes are dense, and the others lie in any order round them.
+Layout random_outer_layout(Random& random, const Shape& shape, int dense_axes) {
+  const Shape inner(shape.end() - dense_axes, shape.end());
+  Layout layout = random_layout(random, {shape.begin(), shape.end() - dense_axes}, Access::write);
+  if (layout.strides.empty()) return layout;
+  const std::int64_t step = element_count(inner) + (random.one_in(2) ? random.between(1, 20) : 0);
+  for (std::int64_t& stride : layout.strides) stride *= step;
+  for (const std::int64_t stride : dense_strides(inner)) layout.strides.push_back(stride);
+  return layout;
+}
+
+// Draws the parts of one product, whose values are either all integers or all reals.
+class Draw {
+ public:
+  Draw(Random& random, Weights weights)
+      : random_(random),
+        mxfp4_(weights == Weights::mxfp4),
+        whole_(!random.one_in(3)),
+        mixed_(random.one_in(2)),
+        common_type_(random.pick(kTypes)) {}
+
+  Product options(bool batched) {
+    Product product{.alpha = factor(),
+                    .trans_a = random_.one_in(3),
+                    .trans_b = mxfp4_ || random_.one_in(2),
+                    .trans_batch_a = batched && random_.one_in(4),
+                    .trans_batch_b = batched && random_.one_in(4),
+                    .y_type = type(),
+                    .packed = random_.one_in(3)};
+    if (product.alpha == 0 && !random_.one_in(4)) product.alpha = 1;
+    if (mxfp4_) product.quantize_a = random_.pick(kModes);
+    return product;
+  }
+
+  void add_operands(Product& product, const Shape& a, const Shape& b) {
+    product.a = input(a, product.a_layout);
+    if (!mxfp4_) {
+      product.b = input(b, product.b_layout);
+      return;
+    }
+    if (whole_) {
+      product.a = as_stored(
+          lossless_integers(random_, a, product.k_axis(), product.quantize_a, product.a.type),
+          product.a_layout);
+    }
+    product.weights = random_weights(random_, b, whole_ ? kWholeScales : kModelScales);
+    product.weights_layout =
+        random_layout(random_, b, random_.pick(layouts_for(b, product.trans_batch_b)));
+  }
+
+  // The bias broadcasts to `widest_bias`.
+  void add_epilogue(Product& product, const Shape& widest_bias) {
+    product.y_layout = random_layout(random_, reference_shape(product), Access::write);
+    if (random_.one_in(2)) {
+      product.beta = factor();
+      product.in_place = !product.index && random_.one_in(3);
+      product.bias = product.in_place
+                         ? values(widest_bias, product.result_type())
+                         : input(narrowed(random_, widest_bias, false), product.bias_layout);
+    }
+    if (random_.one_in(3)) product.activation = random_.pick(kActivations);
+  }
+
+ private:
+  DType type() { return mixed_ ? random_.pick(kTypes) : common_type_; }
+  float factor() { return random_.pick(std::array{1.0F, 1.0F, 1.0F, -0.5F, 2.0F, 0.0F, 0.3F}); }
+
+  Array values(const Shape& shape, DType dtype) {
+    return whole_ ? random_.integers(shape, dtype) : random_.reals(shape, dtype);
+  }
+  Array input(const Shape& shape, Layout& layout) {
+    layout = random_layout(random_, shape, Access::read);
+    return as_stored(values(shape, type()), layout);
+  }
+
+  Random& random_;
+  bool mxfp4_;
+  bool whole_;
+  bool mixed_;
+  DType common_type_;
+};
+
+// Routers are seldom even, so half of these favour a few experts and leave others idle.
+Index random_index(Random& random, std::int64_t rows, std::int64_t experts) {
+  Index index{.type = random.one_in(2) ? DType::i32 : DType::i64,
+              .stride = random.pick(std::array{1, 1, 1, 1, 2, 5, -1, -3, 0}),
+              .shift = random.one_in(3) ? static_cast<int>(random.between(1, 7)) : 0,
+              .guard = random.one_in(3) ? Guard::before : Guard::after};
+  const bool skewed = random.one_in(2);
+  const std::int64_t favourite = random.between(0, experts - 1);
+  for (std::int64_t row = 0; row < rows; ++row) {
+    std::int64_t distance = skewed ? 0 : random.between(0, experts - 1);
+    while (skewed && random.one_in(4)) ++distance;
+    index.experts.push_back(index.stride == 0 ? favourite : (favourite + distance) % experts);
+  }
+  if (random.one_in(4)) std::ranges::sort(index.experts);
+  return index;
+}
+
 }  // namespace
 
 Layout random_layout(Random& random, const Shape& shape, Access access) {
@@ -61,31 +161,34 @@ Layout random_layout(Random& random, const Shape& shape, Access access) {
   return layout;
 }
 
-Product random_product(Random& random, const Sizes& sizes) {
-  const bool whole = !random.one_in(3);
-  const bool mixed = random.one_in(2);
-  const DType common_type = random.pick(kTypes);
-  const auto type = [&] { return mixed ? random.pick(kTypes) : common_type; };
-  const auto values = [&](const Shape& shape, DType dtype) {
-    return whole ? random.integers(shape, dtype) : random.reals(shape, dtype);
-  };
-  const auto input = [&](const Shape& shape, Layout& layout) {
-    layout = random_layout(random, shape, Access::read);
-    return as_stored(values(shape, type()), layout);
-  };
-  const auto factor = [&] {
-    return random.pick(std::array{1.0F, 1.0F, 1.0F, -0.5F, 2.0F, 0.0F, 0.3F});
-  };
+Mxfp4Layout random_layout(Random& random, const Shape& shape, mxfp4::Layout kind) {
+  Mxfp4Layout layout{.kind = kind,
+                     .aiter_rows = random.pick(std::array{256, 256, 32, 96}),
+                     .padding = random.pick(std::array<std::uint8_t, 4>{0xFF, 0xFF, 0xFE, 0})};
+  const bool aiter = kind == mxfp4::Layout::aiter;
+  layout.data = random_outer_layout(random, data_shape(shape, layout), aiter ? 2 : 1);
+  const Shape scales = scales_shape(shape, layout);
+  layout.scales = aiter || kind == mxfp4::Layout::nvidia
+                      ? random_outer_layout(random, scales, 2)
+                      : random_layout(random, scales, Access::write);
+  return layout;
+}
 
-  Product product{.alpha = factor(),
-                  .trans_a = random.one_in(3),
-                  .trans_b = random.one_in(2),
-                  .trans_batch_a = !sizes.batch.empty() && random.one_in(4),
-                  .trans_batch_b = !sizes.batch.empty() && random.one_in(4),
-                  .y_type = type(),
-                  .packed = random.one_in(3)};
-  if (product.alpha == 0 && !random.one_in(4)) product.alpha = 1;
+Shape random_weights_shape(Random& random) {
+  const bool whole_tiles = random.one_in(2);
+  const std::int64_t k = whole_tiles ? 64 * random.between(0, 9) : kBlock * random.between(0, 11);
+  if (random.one_in(10)) return {k};
+  Shape shape = random_batch(random, 2, 2);
+  if (!shape.empty() && random.one_in(20)) shape.front() = 0;
+  const std::int64_t most_rows = shape.empty() ? 150 : 40;
+  const std::int64_t n = random.between(0, most_rows);
+  shape.insert(shape.end(), {whole_tiles ? (n + 15) / 16 * 16 : n, k});
+  return shape;
+}
 
+Product random_product(Random& random, const Sizes& sizes, Weights weights) {
+  Draw draw(random, weights);
+  Product product = draw.options(!sizes.batch.empty());
   const bool equal_ranks = product.trans_batch_a || product.trans_batch_b;
   Shape a = stored_shape(narrowed(random, sizes.batch, equal_ranks), sizes.m, sizes.k,
                          product.trans_a, product.trans_batch_a);
@@ -93,19 +196,35 @@ Product random_product(Random& random, const Sizes& sizes) {
                          product.trans_b, product.trans_batch_b);
   if (!equal_ranks && sizes.m == 1 && random.one_in(2)) a = {sizes.k};
   if (!equal_ranks && sizes.n == 1 && random.one_in(2)) b = {sizes.k};
-  product.a = input(a, product.a_layout);
-  product.b = input(b, product.b_layout);
-
-  const Shape y = reference_shape(product);
-  product.y_layout = random_layout(random, y, Access::write);
-  if (random.one_in(2)) {
-    product.beta = factor();
-    product.in_place = random.one_in(3);
-    product.bias = product.in_place ? values(y, product.result_type())
-                                    : input(narrowed(random, y, false), product.bias_layout);
-  }
-  if (random.one_in(3)) product.activation = random.pick(kActivations);
+  draw.add_operands(product, a, b);
+  draw.add_epilogue(product, reference_shape(product));
   return product;
+}
+
+Product random_gather(Random& random, const Sizes& sizes, Weights weights) {
+  Draw draw(random, weights);
+  Product product = draw.options(false);
+  product.index = random_index(random, sizes.m, sizes.batch[0]);
+  draw.add_operands(product, stored_shape({}, sizes.m, sizes.k, product.trans_a, false),
+                    stored_shape(sizes.batch, sizes.k, sizes.n, product.trans_b, false));
+  draw.add_epilogue(product, {sizes.batch[0], sizes.n});
+  return product;
+}
+
+std::uint64_t first_seed() {
+  const char* round = std::getenv("TILEMUL_TEST_ROUND");
+  return round == nullptr ? 0 : std::stoull(round) * 1'000'000;
+}
+
+Shape random_batch(Random& random, int most_axes, std::int64_t largest) {
+  Shape batch(random.between(0, most_axes));
+  for (std::int64_t& extent : batch) extent = random.between(1, largest);
+  return batch;
+}
+
+std::int64_t extent(Random& random, std::int64_t least, std::int64_t most) {
+  const std::int64_t any = random.between(least, most);
+  return random.one_in(2) ? any : std::clamp(any / 16 * 16 + random.between(-1, 1), least, most);
 }
 
 }  // namespace tilemul::test

@@ -15,7 +15,26 @@ struct Sizes {
 // repeat or overlap.
 Layout random_layout(Random& random, const Shape& shape, Access access);
 
+// Any strides, padding and alignment that this kind of layout allows, with no repeats.
+Mxfp4Layout random_layout(Random& random, const Shape& shape, mxfp4::Layout kind);
+
+// Of rank 1 to 4, sometimes empty, and often one that AITER's layout can hold.
+Shape random_weights_shape(Random& random);
+
+enum class Weights { floats, mxfp4 };
+
 // Draws everything but the sizes: broadcasting, flags, types, values, layouts and the epilogue.
-Product random_product(Random& random, const Sizes& sizes);
+Product random_product(Random& random, const Sizes& sizes, Weights weights = Weights::floats);
+
+// The same for gather_matmul. The batch has one axis, which counts the experts.
+Product random_gather(Random& random, const Sizes& sizes, Weights weights);
+
+// Of a test's seeds. TILEMUL_TEST_ROUND=N gives others, for a longer search than a run can afford.
+std::uint64_t first_seed();
+
+Shape random_batch(Random& random, int most_axes, std::int64_t largest);
+
+// Half are next to a multiple of 16, where tiles and vectors end.
+std::int64_t extent(Random& random, std::int64_t least, std::int64_t most);
 
 }  // namespace tilemul::test

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
+#include <map>
 #include <numbers>
 #include <sstream>
 
@@ -49,7 +50,7 @@ Matrices op_a(const Product& product) {
 }
 
 Matrices op_b(const Product& product) {
-  return apply_flags(product.b.shape, product.trans_b, product.trans_batch_b, Side::right);
+  return apply_flags(product.b_shape(), product.trans_b, product.trans_batch_b, Side::right);
 }
 
 Shape broadcast(Shape x, Shape y) {
@@ -134,39 +135,7 @@ bool is_whole(const Array& array) {
                      [](double value) { return is_coarse(value / 4); });
 }
 
-template <class Matches, class Describe>
-std::string compare(const Array& actual, const Shape& shape, Matches matches, Describe describe) {
-  if (actual.shape != shape) {
-    return "the shape is " + to_string(actual.shape) + " and not " + to_string(shape);
-  }
-  std::int64_t wrong = 0;
-  std::ostringstream text;
-  text.precision(10);
-  const Shape strides = dense_strides(shape);
-  for (std::int64_t i = 0; i < std::ssize(actual.values); ++i) {
-    if (matches(i) || ++wrong > 5) continue;
-    Shape index = shape;
-    for (std::size_t axis = 0; axis < shape.size(); ++axis)
-      index[axis] = i / strides[axis] % shape[axis];
-    text << "\n  " << to_string(index) << " is " << actual.values[i] << " and not ";
-    describe(text, i);
-  }
-  if (wrong == 0) return "";
-  return std::to_string(wrong) + " elements of " + to_string(shape) + " are wrong:" + text.str();
-}
-
-}  // namespace
-
-Shape reference_shape(const Product& product) {
-  const Matrices a = op_a(product);
-  const Matrices b = op_b(product);
-  Shape shape = broadcast(a.batch, b.batch);
-  if (product.a.shape.size() > 1) shape.push_back(a.matrix[0]);
-  if (product.b.shape.size() > 1) shape.push_back(b.matrix[1]);
-  return shape;
-}
-
-Reference reference(const Product& product) {
+Reference float_reference(const Product& product) {
   const Matrices a = op_a(product);
   const Matrices b = op_b(product);
   const Shape shape = reference_shape(product);
@@ -204,6 +173,96 @@ Reference reference(const Product& product) {
                activation_slack(product.activation, x, values[i]);
   }
   return {shape, std::move(values), std::move(slack)};
+}
+
+// The matmul that one expert does for its rows.
+Product product_of_expert(const Product& gather, std::int64_t expert,
+                          const std::vector<std::int64_t>& rows) {
+  const Matrices a = op_a(gather);
+  const Matrices b = op_b(gather);
+  const auto [k, n] = std::pair{b.matrix[0], b.matrix[1]};
+  Product product{.a = {{std::ssize(rows), k}},
+                  .b = {b.matrix},
+                  .alpha = gather.alpha,
+                  .beta = gather.beta,
+                  .activation = gather.activation};
+  for (const std::int64_t row : rows) {
+    for (std::int64_t p = 0; p < k; ++p) {
+      product.a.values.push_back(
+          gather.a.values[row * a.matrix_strides[0] + p * a.matrix_strides[1]]);
+    }
+  }
+  for (const std::int64_t offset : offsets(b.matrix, b.matrix_strides)) {
+    product.b.values.push_back(gather.b.values[expert * b.batch_strides[0] + offset]);
+  }
+  if (gather.bias) {
+    const Array& all = *gather.bias;
+    const auto positions = broadcast_offsets(all.shape, dense_strides(all.shape), {b.batch[0], n});
+    Array& bias = product.bias.emplace(Array{{n}});
+    for (std::int64_t j = 0; j < n; ++j)
+      bias.values.push_back(all.values[positions[expert * n + j]]);
+  }
+  return product;
+}
+
+Reference gather_reference(const Product& product, const Index& index) {
+  const Shape shape = reference_shape(product);
+  const std::int64_t n = shape[1];
+  std::map<std::int64_t, std::vector<std::int64_t>> groups;
+  for (std::int64_t row = 0; row < shape[0]; ++row) groups[index.experts[row]].push_back(row);
+  const std::vector<double> zeros(element_count(shape));
+  Reference whole{shape, zeros, zeros};
+  for (const auto& [expert, rows] : groups) {
+    const Reference part = float_reference(product_of_expert(product, expert, rows));
+    for (std::int64_t i = 0; i < std::ssize(rows); ++i) {
+      std::copy_n(part.values.begin() + i * n, n, whole.values.begin() + rows[i] * n);
+      std::copy_n(part.slack.begin() + i * n, n, whole.slack.begin() + rows[i] * n);
+    }
+  }
+  return whole;
+}
+
+template <class Matches, class Describe>
+std::string compare(const Array& actual, const Shape& shape, Matches matches, Describe describe) {
+  if (actual.shape != shape) {
+    return "the shape is " + to_string(actual.shape) + " and not " + to_string(shape);
+  }
+  std::int64_t wrong = 0;
+  std::ostringstream text;
+  text.precision(10);
+  const Shape strides = dense_strides(shape);
+  for (std::int64_t i = 0; i < std::ssize(actual.values); ++i) {
+    if (matches(i) || ++wrong > 5) continue;
+    Shape index = shape;
+    for (std::size_t axis = 0; axis < shape.size(); ++axis)
+      index[axis] = i / strides[axis] % shape[axis];
+    text << "\n  " << to_string(index) << " is " << actual.values[i] << " and not ";
+    describe(text, i);
+  }
+  if (wrong == 0) return "";
+  return std::to_string(wrong) + " elements of " + to_string(shape) + " are wrong:" + text.str();
+}
+
+}  // namespace
+
+Shape reference_shape(const Product& product) {
+  const Matrices a = op_a(product);
+  const Matrices b = op_b(product);
+  if (product.index) return {a.matrix[0], b.matrix[1]};
+  Shape shape = broadcast(a.batch, b.batch);
+  if (product.a.shape.size() > 1) shape.push_back(a.matrix[0]);
+  if (product.b_shape().size() > 1) shape.push_back(b.matrix[1]);
+  return shape;
+}
+
+Reference reference(const Product& product) {
+  if (!product.weights)
+    return product.index ? gather_reference(product, *product.index) : float_reference(product);
+  Product exact = product;
+  exact.a = as_multiplied(product.a, product.k_axis(), product.quantize_a);
+  exact.b = exact_values(*product.weights);
+  exact.weights.reset();
+  return reference(exact);
 }
 
 std::string mismatches(const Array& actual, const Reference& expected) {

@@ -1,5 +1,6 @@
 // The harness must notice each kind of fault that the other tests rely on it for.
 #include "harness/call.hpp"
+#include "harness/mxfp4_regimes.hpp"
 
 #include <cmath>
 
@@ -33,6 +34,37 @@ TEST(Harness, NoticesUnwrittenElementsAndWrittenGaps) {
   EXPECT_EQ(image.read(later).values, std::vector(4, 1.0));
   later[4] = std::byte{0};
   EXPECT_THROW(image.read(later), std::runtime_error);
+}
+
+TEST(Harness, NoticesUnwrittenBytesAndWrittenGaps) {
+  const std::array<std::uint8_t, 2> awaited = {0, 0xFF};
+  const ByteOperand bytes(Target(), {2}, awaited, {{2}}, Access::write);
+  bytes.data()[0] = std::byte{0};
+  EXPECT_NE(bytes.mismatches(), "");
+  bytes.data()[2] = std::byte{0xFF};
+  EXPECT_EQ(bytes.mismatches(), "");
+  bytes.data()[1] = std::byte{0};
+  EXPECT_NE(bytes.mismatches(), "");
+}
+
+TEST(Harness, LosslessIntegersMustGiveExactSumsInEachMode) {
+  for (const QuantizeA mode : kModes) {
+    const Product product = make_mxfp4_product({"exact", 1, 5, 7, 1024}, Values::integers, mode);
+    EXPECT_TRUE(same_bits(as_multiplied(product.a, 1, mode), product.a));
+    EXPECT_EQ(reference(product).slack, std::vector(5 * 7, 0.0)) << name_of(mode);
+  }
+}
+
+TEST(Harness, ToleranceDoesNotCoverAnotherMode) {
+  for (const QuantizeA mode : kModes) {
+    Product product = make_mxfp4_product({"real", 1, 8, 8, 4096}, Values::reals, mode);
+    const Reference expected = reference(product);
+    for (const QuantizeA other : kModes) {
+      product.quantize_a = other;
+      const Array y = converted({{8, 8}, reference(product).values}, DType::f32);
+      EXPECT_EQ(mismatches(y, expected).empty(), other == mode);
+    }
+  }
 }
 
 TEST(HarnessDeathTest, GuardPagesFault) {

@@ -14,6 +14,15 @@ Product make_product(const Regime& regime, Values values, DType type) {
   return {.a = operand(regime.m, regime.k), .b = operand(regime.k, regime.n)};
 }
 
+Product with_epilogue(Product product) {
+  product.alpha = 0.3F;
+  product.bias = Random(1).reals({reference_shape(product).back()});
+  product.beta = 0.7F;
+  product.activation = Activation::silu;
+  product.y_type = DType::f32;
+  return product;
+}
+
 void for_each_form_of_b(Product product, const std::function<void(const Product&)>& visit) {
   const auto traced_visit = [&] {
     SCOPED_TRACE(describe(product));

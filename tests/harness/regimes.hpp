@@ -40,6 +40,9 @@ enum class Values { integers, reals };
 // A product of this size, with all three operands of one type.
 Product make_product(const Regime& regime, Values values, DType type = DType::f32);
 
+// An f32 result shows the last bit of each sum, and the epilogue has roundings of its own.
+Product with_epilogue(Product product);
+
 // Visits the product with B as [K, N], as [N, K] and packed. Each takes a route of its own.
 void for_each_form_of_b(Product product, const std::function<void(const Product&)>& visit);
 

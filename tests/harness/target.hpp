@@ -35,6 +35,13 @@ struct Target {
   decltype(&guarded_host_memory) place = guarded_host_memory;
 };
 
+// A workspace. It starts as NaN, so that a call which counts on zeros or on an earlier call goes
+// wrong.
+inline std::unique_ptr<DeviceMemory> dirty_memory(const Target& target, std::size_t bytes,
+                                                  Guard guard) {
+  return target.place(std::vector(bytes, std::byte{0xFF}), guard, Access::write);
+}
+
 inline void PrintTo(const Target& target, std::ostream* out) {
   *out << target.name;
 }

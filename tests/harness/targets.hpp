@@ -20,6 +20,14 @@ class TargetTest : public ::testing::TestWithParam<std::string> {
 std::vector<std::string> cpu_target_names();
 std::vector<std::string> all_target_names();
 
+// The targets that have each feature. A backend that gains one joins its tests here.
+inline std::vector<std::string> mxfp4_target_names() {
+  return cpu_target_names();
+}
+inline std::vector<std::string> gather_target_names() {
+  return cpu_target_names();
+}
+
 }  // namespace tilemul::test
 
 #define TILEMUL_TARGET_SUITE(Suite, names)                                            \
@@ -30,3 +38,7 @@ std::vector<std::string> all_target_names();
 // Declares a suite for TEST_P that runs on every backend, or on each instruction set of the CPU.
 #define TILEMUL_SUITE_ON_ALL_TARGETS(Suite) TILEMUL_TARGET_SUITE(Suite, all_target_names())
 #define TILEMUL_SUITE_ON_CPU_TARGETS(Suite) TILEMUL_TARGET_SUITE(Suite, cpu_target_names())
+
+// The same for the targets that have MXFP4, and for those that have gather_matmul.
+#define TILEMUL_SUITE_ON_MXFP4_TARGETS(Suite) TILEMUL_TARGET_SUITE(Suite, mxfp4_target_names())
+#define TILEMUL_SUITE_ON_GATHER_TARGETS(Suite) TILEMUL_TARGET_SUITE(Suite, gather_target_names())
