@@ -14,3 +14,7 @@ target_link_libraries(product PRIVATE tilemul::tilemul)
 add_executable(linear_layer linear_layer.cpp)
 target_compile_features(linear_layer PRIVATE cxx_std_20)
 target_link_libraries(linear_layer PRIVATE tilemul::tilemul)
+
+add_executable(experts experts.cpp)
+target_compile_features(experts PRIVATE cxx_std_20)
+target_link_libraries(experts PRIVATE tilemul::tilemul)

@@ -32,6 +32,31 @@ void test_kernel(const support::KernelInfo& kernel) {
   }
 }
 
+// The same in each layout and mode that reaches the kernel, with a K that has two segments.
+void test_mxfp4_kernel(const support::KernelInfo& kernel) {
+  using enum mxfp4::Layout;
+  const Context context = support::context_with_kernel(kernel);
+  Trial trial{.input_type = Type::bf16, .trans_b = true};
+  const auto attempt = [&](std::int64_t m, std::int64_t n, std::int64_t k) {
+    trial.m = m;
+    trial.n = n;
+    trial.k = k;
+    trial.kernel = m == kernel.rows ? kernel.name : "";
+    run(context, trial);
+  };
+  for (const QuantizeA mode : {QuantizeA::none, QuantizeA::int8, QuantizeA::mxfp4}) {
+    if ((mode == QuantizeA::none) != (kernel.quantize_a == QuantizeA::none)) continue;
+    trial.quantize_a = mode;
+    for (const mxfp4::Layout layout : {standard, aiter, gguf, nvidia}) {
+      trial.mxfp4_layout = layout;
+      trial.packed = layout == nvidia;
+      attempt(kernel.rows, 2 * kernel.columns, 320);
+      if (layout != aiter)
+        attempt(2 * kernel.rows + 1, kernel.columns + 3, trial.packed ? 8288 : 32);
+    }
+  }
+}
+
 // Every way into and out of the kernel, for one type and layout.
 void test_gpu_variant(const Context& gpu, const support::GpuKernelInfo& kernel,
                       const Trial& variant) {
@@ -147,6 +172,9 @@ bool selftest(const std::string& device, std::ostream& log) {
   if (context.device().type == TILEMUL_DEVICE_CPU) {
     for (const support::KernelInfo& kernel : support::kernels()) {
       attempt(kernel.name, [&] { test_kernel(kernel); });
+    }
+    for (const support::KernelInfo& kernel : support::mxfp4_kernels()) {
+      attempt(kernel.name, [&] { test_mxfp4_kernel(kernel); });
     }
     for (const std::string& isa : support::cpu_info().isas) {
       attempt(isa + " epilogues", [&] { test_epilogues(support::context_with_isa(isa)); });

@@ -25,12 +25,14 @@ class Matrix {
         bytes_(static_cast<std::size_t>(offset(rows + 1, 0)), std::byte{0xFF}) {}
 
   // With integers from -4 to 4, whose products add up exactly in f32 in any order. Returns them.
-  std::vector<float> fill(unsigned seed, bool transposed) {
+  // For int8, each block of 32 starts with 127, which makes its scale 1.
+  std::vector<float> fill(unsigned seed, bool transposed, bool for_int8 = false) {
     std::minstd_rand generator(seed);
     std::vector<float> values(static_cast<std::size_t>(rows_ * columns_));
     for (std::int64_t row = 0; row < rows_; ++row) {
       for (std::int64_t column = 0; column < columns_; ++column) {
-        const float value = static_cast<float>(generator() % 9) - 4;
+        const bool largest = for_int8 && (transposed ? row : column) % 32 == 0;
+        const float value = largest ? 127 : static_cast<float>(generator() % 9) - 4;
         values[transposed ? column * rows_ + row : row * columns_ + column] = value;
         formats::store(type_, bytes_.data() + offset(row, column), value);
       }
@@ -66,6 +68,16 @@ class Matrix {
   std::optional<support::DeviceBuffer> on_gpu_;
 };
 
+View quantize(const Context& context, const View& weights, mxfp4::Layout layout,
+              std::vector<std::byte>& memory) {
+  const mxfp4::Storage storage = mxfp4::storage(layout, weights.shape());
+  const std::int64_t data_bytes = storage.data[0] * storage.data[1];
+  memory.resize(static_cast<std::size_t>(data_bytes + storage.scales[0] * storage.scales[1]));
+  View view = mxfp4::view(layout, memory.data(), memory.data() + data_bytes, weights.shape());
+  mxfp4::quantize(context, weights, view);
+  return view;
+}
+
 double activate(Activation activation, double x) {
   switch (activation) {
     case Activation::none: return x;
@@ -97,6 +109,7 @@ bool agrees(const Trial& trial, double actual, double expected) {
   std::ostringstream text;
   text << name_of(trial.input_type) << ' ' << trial.m << 'x' << trial.n << 'x' << trial.k << " to "
        << name_of(trial.output_type) << ", activation " << static_cast<int>(trial.activation)
+       << (trial.packed ? ", packed" : "") << (trial.mxfp4_layout ? ", MXFP4" : "")
        << (trial.trans_a ? ", trans_a" : "") << (trial.trans_b ? ", trans_b" : "") << ", padding "
        << trial.padding << ", shift " << trial.shift << ": Y[" << row << ", " << column << "] is "
        << actual << ", but should be " << expected;
@@ -114,13 +127,14 @@ void run(const Context& context, const Trial& trial) {
   Matrix b = stored(trial.k, trial.n, trial.trans_b);
   Matrix bias(trial, trial.output_type, 1, trial.n);
   Matrix y(trial, trial.output_type, trial.m, trial.n);
-  const std::vector<float> a_values = a.fill(1, trial.trans_a);
+  const std::vector<float> a_values = a.fill(1, trial.trans_a, trial.quantize_a == QuantizeA::int8);
   const std::vector<float> b_values = b.fill(2, trial.trans_b);
   const std::vector<float> bias_values = bias.fill(3, false);
 
   MatmulOptions options{.trans_a = trial.trans_a,
                         .trans_b = trial.trans_b && !trial.packed,
-                        .activation = trial.activation};
+                        .activation = trial.activation,
+                        .quantize_a = trial.quantize_a};
   if (trial.scale_and_bias) {
     options.alpha = 0.0625F;
     options.beta = -0.5F;
@@ -129,6 +143,8 @@ void run(const Context& context, const Trial& trial) {
   const View input = a.place(context);
   const View result = y.place(context);
   View weights = b.place(context);
+  std::vector<std::byte> quantized;
+  if (trial.mxfp4_layout) weights = quantize(context, weights, *trial.mxfp4_layout, quantized);
   std::optional<Packed> packed;
   if (trial.packed) weights = packed.emplace(pack(context, weights, {.trans_b = trial.trans_b}));
   const std::string plan = explain(context, input, weights, result, options);

@@ -4,6 +4,7 @@
 #include <tilemul/tilemul.hpp>
 
 #include <cstdint>
+#include <optional>
 #include <string>
 
 #include "formats/dtype.hpp"
@@ -26,6 +27,8 @@ struct Trial {
   bool trans_a = false;
   int padding = 0;  // elements after each row of every operand, which hold NaN
   int shift = 0;    // bytes by which every operand is misaligned
+  std::optional<mxfp4::Layout> mxfp4_layout = {};  // B is quantised to it, which is exact
+  QuantizeA quantize_a = QuantizeA::none;
 };
 
 // Throws if the result is wrong.

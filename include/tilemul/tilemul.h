@@ -205,7 +205,8 @@ TILEMUL_API tilemul_status tilemul_gather_workspace_size(
  *   AITER     K / 2            N rounded up to 256 (or to any multiple of 32), C rounded up to 8
  *
  * AITER needs N to be a multiple of 16 and K of 64. Its data and scales, and NVIDIA's scales, are
- * shuffled, so their last two axes must be dense. Padding may hold anything. */
+ * shuffled, so their last two axes must be dense, and neither layout takes trans_batch_b. Padding
+ * may hold anything. */
 
 /* The extents, in bytes, of the dense data and scales of an [n, k] matrix. GGUF's scales are 0 x 0.
  */

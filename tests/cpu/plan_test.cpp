@@ -8,7 +8,9 @@
 #include <tuple>
 #include <vector>
 
+#include "core/integers.hpp"
 #include "cpu/instruction_sets.hpp"
+#include "cpu/mx/plan.hpp"
 
 namespace tilemul::test {
 namespace {
@@ -35,6 +37,23 @@ Problem product(std::int64_t m, std::int64_t n, std::int64_t k, Type type, Layou
   problem.b_is_packed = layout == Layout::packed;
   problem.batch.append({batch, {m * k * size, n * k * size, m * n * size, 0, 0}});
   return problem;
+}
+
+// The same product on MXFP4 weights, with K rounded up to whole blocks.
+Problem with_mxfp4(Problem problem, core::QuantizeA mode) {
+  problem.k = (problem.k / 32 + 1) * 32;
+  problem.mx = formats::mx::Matrix{};
+  problem.mx->layout =
+      problem.b_is_packed ? formats::mx::Layout::packed : formats::mx::Layout::standard;
+  problem.quantize_a = mode;
+  return problem;
+}
+
+constexpr std::array kModes{core::QuantizeA::none, core::QuantizeA::int8};
+
+// The share of the cores' time that is not spent waiting for the last round of items.
+double busy_share(std::int64_t items, int cores) {
+  return static_cast<double>(items) / static_cast<double>(core::round_up(items, cores));
 }
 
 // Planning runs no kernel, so any instruction set of the build can be described.
@@ -139,12 +158,58 @@ TEST(Plan, LargeProductsOfEveryRegimeOccupy64Cores) {
                                    product(8192, 8192, 16, Type::f32, Layout::kn),
                                    product(8, 8, 8, Type::f32, Layout::kn, 100'000)}) {
       const Plan plan = make_plan(problem, machine, 64);
-      // The share of the cores' time that is not spent waiting for the last round of items.
-      const auto items = static_cast<double>(plan.items);
-      const double busy = items / (std::ceil(items / 64) * 64);
-      EXPECT_GE(busy, 0.85) << cpu::explain(problem, machine, plan);
+      EXPECT_GE(busy_share(plan.items, 64), 0.85) << cpu::explain(problem, machine, plan);
     }
   }
+}
+
+TEST(Plan, Mxfp4ScratchIsSmallBesidePreparedA) {
+  for_random_problems([](const Problem& floats, const cpu::Machine& machine) {
+    for (const core::QuantizeA mode : kModes) {
+      const Problem problem = with_mxfp4(floats, mode);
+      const cpu::mx::Plan plan = cpu::mx::make_plan(problem, machine, 64);
+      EXPECT_LE(plan.scratch.size, 1 << 20);
+      EXPECT_LE(plan.a_matrix_bytes, 2 * 4 * problem.m * problem.k);
+    }
+  });
+}
+
+TEST(Plan, Mxfp4LayersOccupy64Cores) {
+  for (const cpu::Machine& machine : machines()) {
+    for (const core::QuantizeA mode : kModes) {
+      for (const Problem& floats : {product(1, 12288, 4095, Type::bf16, Layout::packed),
+                                    product(1, 5760, 2879, Type::bf16, Layout::nk),
+                                    product(64, 7168, 2047, Type::bf16, Layout::packed),
+                                    product(2048, 512, 2879, Type::bf16, Layout::packed)}) {
+        const Problem problem = with_mxfp4(floats, mode);
+        const cpu::mx::Plan plan = cpu::mx::make_plan(problem, machine, 64);
+        EXPECT_EQ(plan.workers, 64);
+        EXPECT_GE(busy_share(plan.items, 64), 0.8) << explain(problem, machine, plan);
+      }
+    }
+  }
+}
+
+// gather_matmul sizes its scratch memory before it knows how many rows each expert has.
+TEST(Plan, NoExpertNeedsMoreScratchThanTheBound) {
+  for_random_problems([](const Problem& problem, const cpu::Machine& machine) {
+    if (problem.batch.count() > 1) return;
+    const Problem mxfp4 = with_mxfp4(problem, kModes[problem.n % 2]);
+    const std::int64_t float_bound = cpu::most_worker_scratch(problem, machine);
+    const std::int64_t mxfp4_bound = cpu::mx::most_worker_scratch(mxfp4, machine);
+    Problem float_group = problem;
+    Problem mxfp4_group = mxfp4;
+    const std::int64_t any_rows = 0;
+    float_group.row_map = mxfp4_group.row_map = &any_rows;
+    for (std::int64_t rows = problem.m; rows > 0; rows = rows * 7 / 8) {
+      float_group.m = mxfp4_group.m = rows;
+      for (const int threads : {1, 4}) {
+        EXPECT_LE(make_plan(float_group, machine, threads).scratch.size, float_bound) << rows;
+        EXPECT_LE(cpu::mx::make_plan(mxfp4_group, machine, threads).scratch.size, mxfp4_bound)
+            << rows;
+      }
+    }
+  });
 }
 
 }  // namespace

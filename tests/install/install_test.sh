@@ -28,5 +28,6 @@ grep -qF "tilemul_DIR:PATH=$prefix/" "$work/examples/CMakeCache.txt"
 "$CMAKE" --build "$work/examples"
 expect_output '22 28\n49 64' "$work/examples/product"
 expect_output '0 29\n19 65' "$work/examples/linear_layer"
+expect_output '96 32' "$work/examples/experts"
 
 if ((has_command)); then "$prefix/bin/tilemul" list fused --csv; fi

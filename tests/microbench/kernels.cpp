@@ -15,9 +15,9 @@ void report_flops(benchmark::State& state, double per_iteration) {
   state.counters["FLOP/s"] = {per_iteration, benchmark::Counter::kIsIterationInvariantRate};
 }
 
-void time_ceiling(benchmark::State& state, const InstructionSet* isa) {
+void time_ceiling(benchmark::State& state, double (*spin)(std::int64_t rounds)) {
   double operations = 0;
-  while (state.KeepRunning()) operations = isa->spin_multiply_adds(1000);
+  while (state.KeepRunning()) operations = spin(1000);
   report_flops(state, operations);
 }
 
@@ -48,11 +48,42 @@ void time_kernel(benchmark::State& state, const Kernel* kernel) {
   report_flops(state, 2.0 * kernel->rows * kColumns * kDepth);
 }
 
+// One chunk of one tile, from packed or expanded panels.
+void time_mxfp4_kernel(benchmark::State& state, const mx::Kernel* kernel) {
+  const std::int64_t rows = kernel->family == mx::Family::decoded ? 16 : kernel->rows;
+  const std::int64_t panels = kernel->columns / kPanel;
+  const core::Buffer a(rows * mx::kChunk * 4);
+  const core::Buffer b(panels * mx::kChunkBlocks * mx::kWidenedBlockBytes);
+  const core::Buffer sums(rows * kernel->columns * 4);
+  for (const core::Buffer* buffer : {&a, &b, &sums})
+    std::memset(buffer->data(), 0x3C, buffer->size());
+
+  mx::Strip strip{};
+  strip.a = a.data();
+  strip.a_row_stride = mx::kChunk * 4;
+  strip.b.data = b.data();
+  strip.b.panel_stride = mx::kChunkBlocks * mx::kPackedBlockBytes;
+  strip.rows = rows;
+  strip.panels = panels;
+  strip.blocks = mx::kChunkBlocks;
+  strip.sums = reinterpret_cast<float*>(sums.data());
+  strip.sums_stride = kernel->columns;
+  strip.ahead = reinterpret_cast<std::uintptr_t>(b.data());
+  while (state.KeepRunning()) kernel->run[static_cast<int>(mx::Source::packed)](strip);
+  report_flops(state, 2.0 * rows * kernel->columns * mx::kChunk);
+}
+
 void register_benchmarks() {
   for (const InstructionSet* isa : usable_instruction_sets()) {
-    benchmark::RegisterBenchmark((std::string(isa->name) + " ceiling").c_str(), time_ceiling, isa);
+    const std::string ceiling = std::string(isa->name) + " ceiling";
+    benchmark::RegisterBenchmark(ceiling.c_str(), time_ceiling, isa->spin_multiply_adds);
+    benchmark::RegisterBenchmark((ceiling + " of bytes").c_str(), time_ceiling,
+                                 isa->mx->spin_multiply_adds);
     for (const Kernel& kernel : isa->kernels) {
       benchmark::RegisterBenchmark(name_of(*isa, kernel).c_str(), time_kernel, &kernel);
+    }
+    for (const mx::Kernel& kernel : isa->mx->kernels) {
+      benchmark::RegisterBenchmark(name_of(*isa, kernel).c_str(), time_mxfp4_kernel, &kernel);
     }
   }
 }

@@ -13,16 +13,23 @@ template <class Isa>
                                   std::int64_t columns, const Matrix& y, float alpha = 1) {
   with_type(y.type, [&](auto tag) {
     constexpr Type kType = tag();
-    const std::int64_t y_step = y.column_stride;
+    const Matrix to = y;  // the stores cannot alias this
+    const bool contiguous = to.column_stride == kSize<kType>;
+    const std::int64_t whole = contiguous ? columns / Isa::kLanes * Isa::kLanes : 0;
+    const auto scale = Isa::broadcast(alpha);
     for (std::int64_t r = 0; r < rows; ++r) {
-      std::byte* to = y.data + r * y.row_stride;
-      for (std::int64_t c = 0; c < columns; c += Isa::kLanes) {
-        const auto value =
-            with_canonical_nan<Isa>(load_floats<Isa>(values + r * stride + c) * alpha);
-        if (y_step == kSize<kType>) {
-          store_up_to<Isa, kType>(to + c * kSize<kType>, value, columns - c);
+      std::byte* row = to.data + r * to.row_stride;
+      const auto value = [&, from = values + r * stride](std::int64_t c) TILEMUL_LAMBDA {
+        return with_canonical_nan<Isa>(load_floats<Isa>(from + c) * scale);
+      };
+      for (std::int64_t c = 0; c < whole; c += Isa::kLanes) {
+        Isa::template store<kType>(row + c * kSize<kType>, value(c));
+      }
+      for (std::int64_t c = whole; c < columns; c += Isa::kLanes) {
+        if (contiguous) {
+          store_up_to<Isa, kType>(row + c * kSize<kType>, value(c), columns - c);
         } else {
-          scatter<Isa, kType>(to + c * y_step, y_step, value, columns - c);
+          scatter<Isa, kType>(row + c * to.column_stride, to.column_stride, value(c), columns - c);
         }
       }
     }

@@ -26,7 +26,12 @@
 
 #define TILEMUL_INLINE [[gnu::always_inline]] inline
 #define TILEMUL_LAMBDA __attribute__((always_inline))
+// With a sanitizer's checks in every copy, an unrolled block takes minutes to compile.
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+#define TILEMUL_UNROLL
+#else
 #define TILEMUL_UNROLL _Pragma("GCC unroll 16")
+#endif
 
 namespace tilemul::cpu::kernels {
 

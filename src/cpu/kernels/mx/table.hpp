@@ -17,10 +17,12 @@ bool rescale(Sums sums, std::int64_t rows, std::int64_t columns, float factor) {
   Bits seen{};
   for (std::int64_t r = 0; r < rows; ++r) {
     float* row = sums.data + r * sums.stride;
-    for (std::int64_t c = 0; c < columns; c += Isa::kLanes) {
-      const auto value = load_floats<Isa>(row + c);
-      store_floats<Isa>(row + c, value * factor);
-      seen |= reinterpret_cast<Bits>(value * 0.0F);  // NaN, or a zero, which sets only the sign
+    for (float* panel = row; panel < row + columns; panel += kPanel) {
+      TILEMUL_UNROLL for (int c = 0; c < kPanel; c += Isa::kLanes) {
+        const auto value = load_floats<Isa>(panel + c);
+        store_floats<Isa>(panel + c, value * factor);
+        seen |= reinterpret_cast<Bits>(value * 0.0F);  // NaN, or a zero, which sets only the sign
+      }
     }
   }
   return !Isa::any_nan(reinterpret_cast<typename Isa::Vec>(seen));
