@@ -72,7 +72,11 @@ class Draw {
   void add_operands(Product& product, const Shape& a, const Shape& b) {
     product.a = input(a, product.a_layout);
     if (!mxfp4_) {
-      product.b = input(b, product.b_layout);
+      // If both repeated along K, the terms would be equal and their rounding errors would all add
+      // up, which the reference's slack does not allow for.
+      const Shape& strides = product.a_layout.strides;
+      const bool b_may_repeat = whole_ || strides.empty() || strides[product.k_axis()] != 0;
+      product.b = input(b, product.b_layout, b_may_repeat ? Access::read : Access::write);
       return;
     }
     if (whole_) {
@@ -105,8 +109,8 @@ class Draw {
   Array values(const Shape& shape, DType dtype) {
     return whole_ ? random_.integers(shape, dtype) : random_.reals(shape, dtype);
   }
-  Array input(const Shape& shape, Layout& layout) {
-    layout = random_layout(random_, shape, Access::read);
+  Array input(const Shape& shape, Layout& layout, Access access = Access::read) {
+    layout = random_layout(random_, shape, access);
     return as_stored(values(shape, type()), layout);
   }
 
