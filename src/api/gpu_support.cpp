@@ -30,10 +30,10 @@ GpuKernelInfo describe(const gpu::Kernel& kernel) {
     info.types = {static_cast<DType>(kernel.weights)};
   } else if (kernel.uses_tensor_cores()) {
     info.types = {DType::f16, DType::bf16};
-    info.trans_b = {false, true};
   } else {
     info.types = {DType::f32, DType::f16, DType::bf16};
   }
+  if (kernel.uses_tensor_cores() || kernel.family == gpu::Family::fma) info.trans_b = {false, true};
   return info;
 }
 

@@ -40,7 +40,7 @@ function(tilemul_add_image source)
 endfunction()
 
 # Machine code for Ampere, Ada and Hopper, and PTX that the driver compiles for later chips.
-foreach(name fma gemv mma movers)
+foreach(name flat fma gemv mma movers)
   tilemul_add_image(gpu/kernels/${name}.cu -gencode=arch=compute_80,code=[sm_80,compute_80]
                     -gencode=arch=compute_90,code=sm_90)
 endforeach()

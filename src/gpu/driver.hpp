@@ -20,6 +20,9 @@ struct Launch {
   int shared_bytes;
   const void* arguments;  // copied before launch() returns
   void* stream;
+  // Whether it may start while the launch before it runs. The kernel then does its own waiting.
+  bool starts_early = false;
+  bool is_plain = false;  // see Kernel::plain_name
 };
 
 // A tensor of 16-bit elements, innermost axis first, and the box that one copy takes from it: 64

@@ -22,36 +22,52 @@ struct Costs {
   int tile;             // cycles that each tile adds
   int sums;             // cycles for a thousand sums through the epilogue
   int latency;          // cycles to fill and drain, which blocks that run together share
+  int occupancy;        // percent of a wave of blocks that it takes to keep memory busy
 };
 
-constexpr Costs kGemv{128, 32, 4, 44, 261, 8, 438, 2436};
-constexpr Costs kFma{97, 116, 1, 775, 149, 1, 453, 3799};
-constexpr Costs kMma{600, 122, 1, 590, 260, 25, 562, 3856};
-constexpr Costs kWgmma{2022, 84, 43, 86, 535, 163, 182, 5762};
+constexpr Costs kGemv{108, 231, 1, 169, 215, 354, 59, 92, 12};
+constexpr Costs kFlat{90, 113, 1, 512, 257, 1, 550, 2555, 8};
+constexpr Costs kFma{112, 113, 387, 631, 9, 1, 324, 2745, 7};
+constexpr Costs kMma{743, 157, 1, 513, 153, 1, 557, 2873, 2};
+constexpr Costs kWgmma{1926, 119, 7, 1, 571, 603, 192, 2387, 2};
 
-constexpr int kClusterCycles = 1314;
-constexpr int kClusterSums = 335;  // cycles for a thousand sums between blocks
-constexpr int kCombineCycles = 7837;
-constexpr int kCopyCycles = 9000;
-// Percentages: of the shorter of work and streaming, which does not overlap the longer, and of one
-// wave of blocks, for which the last stragglers leave memory idle.
-constexpr int kOverlapLoss = 9;
-constexpr int kTailLoss = 5;
+constexpr int kClusterCycles = 637;
+constexpr int kClusterSums = 260;  // cycles for a thousand sums between blocks
+constexpr int kCombineCycles = 7069;
+constexpr int kCopyCycles = 7376;
+// Percent that is added when two things of the same length overlap.
+constexpr int kOverlapLoss = 45;
+// What L2 gives each SM in a cycle when all of them ask. Neighbours in a cluster split K, so they
+// ask for none of the same lines and get far less.
+constexpr int kCacheBytes = 73;
+constexpr int kSplitCacheBytes = 47;
 
 // Sizes are capped at this, so that no product below overflows.
 constexpr int64_t kPlenty = 1 << 20;
 
+// Cycles for a thousand bytes of 16-bit elements that are widened one by one. This is no fit.
+constexpr int kWidening = 300;
+
 const Costs& costs_of(const Kernel& kernel) {
   if (kernel.is_gemv()) return kGemv;
-  if (kernel.family == Family::fma) return kFma;
+  if (kernel.widens()) return kernel.family == Family::flat ? kFlat : kFma;
   return kernel.family == Family::mma ? kMma : kWgmma;
 }
 
-// Clusters leave some SMs of each group unused, and fewer where an SM takes several blocks.
-int64_t usable_sms(const Device& device, const Plan& plan) {
+// Two things that go on together hinder each other most when they take equally long.
+int64_t overlapped(int64_t first, int64_t second) {
+  constexpr int64_t kLongest = int64_t{1} << 46;
+  const int64_t longer = std::clamp<int64_t>(std::max(first, second), 1, kLongest);
+  const int64_t shorter = std::min({first, second, kLongest});
+  return longer + shorter * (100 * shorter / longer) * kOverlapLoss / 10000;
+}
+
+// Clusters leave some SMs of each group unused, and fewer once SMs take several blocks.
+int64_t usable_sms(const Device& device, const Plan& plan, int64_t blocks) {
   if (plan.cluster == 1) return device.sms;
   const int whole = device.clusters[plan.cluster] * plan.cluster;
-  return plan.kernel->blocks_per_sm == 1 ? whole : (whole + device.sms) / 2;
+  if (plan.kernel->blocks_per_sm == 1 || blocks <= whole) return whole;
+  return std::min<int64_t>((whole + device.sms) / 2, blocks - 1);
 }
 
 }  // namespace
@@ -61,57 +77,86 @@ Estimate::Estimate(const core::Problem& problem, const Device& device, const Ope
     : problem_(problem),
       device_(device),
       a_width_(alignment_of(a, problem.m, problem.k, nullptr)),
-      b_width_(alignment_of(b, problem.n, problem.k, nullptr)) {}
+      b_width_(alignment_of(b, problem.n, problem.k, nullptr)),
+      b_along_k_(b.lines_are_rows) {
+  // Each operand comes from memory once.
+  const auto capped = [](int64_t size) { return std::min(size, 16 * kPlenty); };
+  const int64_t bytes_of_each_k =
+      capped(problem.m) * size_of(a.type) + capped(problem.n) * size_of(b.type);
+  streaming_ = std::min(capped(problem.batch.count()) * bytes_of_each_k, 64 * kPlenty) *
+               capped(problem.k) / device.memory_bytes_per_cycle;
+}
 
-int64_t Estimate::step_cycles(const Plan& plan) const {
+Estimate::Step Estimate::step_of(const Plan& plan) const {
   const Kernel& kernel = *plan.kernel;
   const Costs& costs = costs_of(kernel);
   const int64_t rows = std::min<int64_t>(kernel.rows, problem_.m);
+  int64_t columns = kernel.columns;
+  // The copy engine brings lines along N in whole slabs, which then straddle cache lines.
+  if (kernel.family == Family::wgmma && !b_along_k_ && columns % 64 != 0) {
+    columns = core::round_up(columns, 64) * 3 / 2;
+  }
   const int64_t a_bytes = rows * kernel.depth * size_of(problem_.a.type);
-  const int64_t b_bytes = kernel.columns * kernel.depth * size_of(problem_.b.type);
+  const int64_t b_bytes = columns * kernel.depth * size_of(problem_.b.type);
   const int64_t multiplying =
       kernel.rows * kernel.columns * kernel.depth / costs.products_per_cycle;
   const int64_t loading = (a_bytes + b_bytes) / costs.bytes_per_cycle;
-  const auto narrow_loads = [&](int64_t bytes, int width, Type type, bool copied) -> int64_t {
-    // The FMA kernels widen 16-bit elements one by one.
-    if (kernel.family == Family::fma && type != Type::f32) return 2 * bytes;
+  const auto narrow_cycles = [&](int64_t bytes, int width, Type type, bool copied) -> int64_t {
+    if (kernel.widens() && type != Type::f32) return bytes * kWidening / 1000;
     if (width == 16 || copied) return 0;
     // Two-byte loads cannot be asynchronous, which costs a tile about twice as much again.
-    return width == 2 && !kernel.is_gemv() ? bytes : bytes / width;
+    return (width == 2 && !kernel.is_gemv() ? bytes : bytes / width) * costs.narrow_copy / 1000;
   };
-  const int64_t narrow = narrow_loads(a_bytes, a_width_, problem_.a.type, plan.a_copy_bytes > 0) +
-                         narrow_loads(b_bytes, b_width_, problem_.b.type, plan.b_copy_bytes > 0);
-  return std::max(multiplying, loading) + costs.step + narrow * costs.narrow_copy / 1000;
+  const int64_t narrow = narrow_cycles(a_bytes, a_width_, problem_.a.type, plan.a_copy_bytes > 0) +
+                         narrow_cycles(b_bytes, b_width_, problem_.b.type, plan.b_copy_bytes > 0);
+  return {a_bytes + b_bytes, std::max(multiplying, loading) + costs.step + narrow};
+}
+
+int64_t Estimate::least_cycles(const Plan& plan) const {
+  const int64_t tiles =
+      std::min(problem_.batch.count(), kPlenty) * plan.row_tiles * plan.column_tiles;
+  const int64_t working =
+      std::min(tiles, kPlenty) * std::min(plan.steps, kPlenty) * step_of(plan).cycles / device_.sms;
+  return overlapped(working, streaming_) + costs_of(*plan.kernel).latency;
+}
+
+int64_t Estimate::extra_cycles(const Plan& plan) {
+  return (plan.cluster > 1 ? kClusterCycles : 0) + (plan.parts > 1 ? kCombineCycles : 0) +
+         (plan.copy_bytes() > 0 ? kCopyCycles : 0);
 }
 
 int64_t Estimate::cycles(const Plan& plan) const {
   const Kernel& kernel = *plan.kernel;
   const Costs& costs = costs_of(kernel);
-  const int64_t bandwidth = device_.memory_bytes_per_cycle;
   const int64_t matrices = std::min(problem_.batch.count(), kPlenty);
   const int64_t blocks = matrices * (plan.row_tiles * plan.column_tiles * plan.splits());
-  const int64_t turns = std::min(ceil_div(blocks, usable_sms(device_, plan)), 16 * kPlenty);
+  const int64_t sms = usable_sms(device_, plan, blocks);
+  const int64_t turns = std::min(ceil_div(blocks, sms), 16 * kPlenty);
   const int64_t waves = ceil_div(turns, kernel.blocks_per_sm);
   const int64_t steps = std::min(ceil_div(plan.steps, plan.splits()), kPlenty);
-  const int64_t working = steps * (turns * step_cycles(plan) + waves * costs.stall);
+  const Step step = step_of(plan);
+  const int cache_rate = plan.cluster > 1 ? kSplitCacheBytes : kCacheBytes;
+  const int64_t caching =
+      std::min(blocks, 16 * kPlenty) * step.bytes / (int64_t{device_.sms} * cache_rate);
+  const int64_t working = steps * overlapped(turns * step.cycles + waves * costs.stall, caching);
 
-  // B comes from memory once.
-  const int64_t columns = std::min(matrices * std::min(problem_.n, 16 * kPlenty), 16 * kPlenty);
+  // A last wave of few blocks leaves memory idle.
+  const int64_t resident = sms * kernel.blocks_per_sm;
+  const int64_t missing = resident * costs.occupancy / 100 - ((blocks - 1) % resident + 1);
   const int64_t streaming =
-      columns * std::min(problem_.k, 16 * kPlenty) * size_of(problem_.b.type) / bandwidth;
-  int64_t total = std::max(working, streaming) + std::min(working, streaming) * kOverlapLoss / 100 +
-                  streaming * kTailLoss / 100 / waves;
+      streaming_ + streaming_ * std::max<int64_t>(missing, 0) / std::max(blocks, resident);
+  int64_t total = overlapped(working, streaming) + extra_cycles(plan);
 
   const int64_t sums = std::min<int64_t>(kernel.rows, problem_.m) * kernel.columns;
   total += turns * (costs.tile + sums * costs.sums / 1000 / plan.cluster);
-  if (plan.cluster > 1) total += waves * kClusterCycles + turns * (sums * kClusterSums / 1000);
+  if (plan.cluster > 1) {
+    total += (waves - 1) * kClusterCycles + turns * (sums * kClusterSums / 1000);
+  }
   // A persistent block fills its ring once.
   const bool persistent = kernel.family == Family::wgmma && plan.cluster == 1;
   total += (persistent ? 1 : waves) * costs.latency;
 
-  if (plan.parts > 1) total += kCombineCycles;
-  if (plan.copy_bytes() > 0) total += kCopyCycles;
-  return total + scratch_bytes(problem_, plan) / bandwidth;
+  return total + scratch_bytes(problem_, plan) / device_.memory_bytes_per_cycle;
 }
 
 }  // namespace tilemul::gpu

@@ -13,14 +13,26 @@ class Estimate {
 
   std::int64_t cycles(const Plan& plan) const;
 
+  // These two add up to no more than cycles(), and let a search pass over most plans. The first is
+  // the same for any split of K, and the second for any kernel.
+  std::int64_t least_cycles(const Plan& plan) const;
+  static std::int64_t extra_cycles(const Plan& plan);
+
  private:
-  std::int64_t step_cycles(const Plan& plan) const;
+  // One block's step of K.
+  struct Step {
+    std::int64_t bytes;
+    std::int64_t cycles;
+  };
+  Step step_of(const Plan& plan) const;
 
   const core::Problem& problem_;
   const Device& device_;
   // The widest copies that the strides allow.
   int a_width_;
   int b_width_;
+  bool b_along_k_;
+  std::int64_t streaming_;  // cycles, at the full rate of memory
 };
 
 }  // namespace tilemul::gpu

@@ -77,13 +77,19 @@ Plan tiling(const Kernel& kernel, std::int64_t m, std::int64_t n) {
   return {&kernel, ceil_div(m, kernel.rows), ceil_div(n, kernel.columns)};
 }
 
-void launch(Driver& driver, const Kernel& kernel, const Arguments& args, const Slice& slice,
-            void* stream) {
+// On Hopper, the second kernel of a call gets ready while the first runs.
+void launch(Driver& driver, const Kernel& kernel, Arguments args, const Slice& slice, void* stream,
+            bool is_second = false) {
+  args.is_only_scaled = args.bias.data == nullptr && args.activation == Activation::none &&
+                        args.y.lines_are_dense && args.y.alignment >= formats::size_of(args.y.type);
+  Launch launch{
+      &kernel, args.grid.work, static_cast<int>(args.grid.cluster.value), kernel.shared_bytes,
+      &args,   stream};
+  launch.starts_early = is_second && driver.device().has_wgmma;
   if (kernel.family == Family::wgmma) {
-    launch_wgmma(driver, kernel, args, slice.extents, stream);
+    launch_wgmma(driver, launch, args, slice.extents);
   } else {
-    driver.launch({&kernel, args.grid.work, static_cast<int>(args.grid.cluster.value),
-                   kernel.shared_bytes, &args, stream});
+    driver.launch(launch);
   }
 }
 
@@ -110,7 +116,7 @@ Arguments make_arguments(const core::Problem& problem, const Plan& plan, const S
 LineCopy redirect(Operand& operand, std::int64_t rows, std::int64_t k, const Slice& slice,
                   std::byte* to) {
   const auto [lines, line_bytes] = lines_of(operand, rows, k);
-  const std::int64_t pitch = core::round_up(line_bytes, 16);
+  const std::int64_t pitch = copied_pitch(line_bytes);
   LineCopy copy{operand, to, line_bytes, {make_divisor(pitch / 16), make_divisor(lines)}};
   operand.data = to;
   operand.alignment = 16;
@@ -161,7 +167,7 @@ void launch_in_parts(Driver& driver, const core::Problem& problem, const Plan& p
   combine.a = sums;
   combine.k = plan.parts;
   combine.part_stride = stride;
-  launch(driver, combine_kernel(), combine, slice, stream);
+  launch(driver, combine_kernel(), combine, slice, stream, /*is_second=*/true);
 }
 
 }  // namespace
@@ -174,8 +180,9 @@ void execute(Driver& driver, const core::Problem& problem, const Plan& plan, std
       launch_in_parts(driver, problem, plan, slice, scratch, stream);
     } else {
       Arguments args = make_arguments(problem, plan, slice);
-      if (plan.copy_bytes() > 0) launch_copies(driver, plan, args, slice, scratch, stream);
-      launch(driver, *plan.kernel, args, slice, stream);
+      const bool copies = plan.copy_bytes() > 0;
+      if (copies) launch_copies(driver, plan, args, slice, scratch, stream);
+      launch(driver, *plan.kernel, args, slice, stream, /*is_second=*/copies);
     }
   });
 }

@@ -30,6 +30,13 @@ constexpr Kernel tiled(const char* name, Family family, bool b_along_k = false) 
   return kernel;
 }
 
+template <int Rows, int Columns>
+constexpr Kernel wgmma(const char* name, const char* plain_name) {
+  Kernel kernel = tiled<WgmmaShape<Rows, Columns>>(name, Family::wgmma);
+  kernel.plain_name = plain_name;
+  return kernel;
+}
+
 // NOLINTBEGIN(bugprone-macro-parentheses): the arguments are names and literals.
 #define TILEMUL_DOT(columns, warps, type)                                                     \
   gemv("dot_" #columns "_" #type, Family::dot, columns, 32 * per_chunk(Type::type) * (warps), \
@@ -37,13 +44,15 @@ constexpr Kernel tiled(const char* name, Family family, bool b_along_k = false) 
 #define TILEMUL_AXPY(columns, type)                       \
   gemv("axpy_" #columns "_" #type, Family::axpy, columns, \
        kGemvThreads* per_chunk(Type::type) / (columns), Type::type),
-#define TILEMUL_FMA(rows, columns)                                                     \
-  tiled<FmaShape<rows, columns>>("fma_" #rows "x" #columns "_kn", Family::fma, false), \
-      tiled<FmaShape<rows, columns>>("fma_" #rows "x" #columns "_nk", Family::fma, true),
+#define TILEMUL_FLAT(rows, columns)                                                       \
+  tiled<FlatShape<rows, columns>>("flat_" #rows "x" #columns "_kn", Family::flat, false), \
+      tiled<FlatShape<rows, columns>>("flat_" #rows "x" #columns "_nk", Family::flat, true),
+#define TILEMUL_FMA(rows, columns) \
+  tiled<FmaShape<rows, columns>>("fma_" #rows "x" #columns, Family::fma),
 #define TILEMUL_MMA(rows, columns) \
   tiled<MmaShape<rows, columns>>("mma_" #rows "x" #columns, Family::mma),
 #define TILEMUL_WGMMA(rows, columns) \
-  tiled<WgmmaShape<rows, columns>>("wgmma_" #rows "x" #columns, Family::wgmma),
+  wgmma<rows, columns>("wgmma_" #rows "x" #columns, "wgmma_" #rows "x" #columns "_plain"),
 // NOLINTEND(bugprone-macro-parentheses)
 
 // clang-format off
@@ -53,6 +62,7 @@ constexpr std::array kKernels{
     Kernel{"align_lines", Family::mover, 1, 1, 1, kAlignThreads, 1, 0},
     TILEMUL_DOT_KERNELS(TILEMUL_DOT)
     TILEMUL_AXPY_KERNELS(TILEMUL_AXPY)
+    TILEMUL_FLAT_KERNELS(TILEMUL_FLAT)
     TILEMUL_FMA_KERNELS(TILEMUL_FMA)
     TILEMUL_MMA_KERNELS(TILEMUL_MMA)
     TILEMUL_WGMMA_KERNELS(TILEMUL_WGMMA)};

@@ -11,7 +11,8 @@ namespace tilemul::gpu {
 enum class Family {
   dot,    // one row, B stored [N, K]
   axpy,   // one row, B stored [K, N]
-  fma,    // f32 arithmetic on any types and strides
+  flat,   // f32 arithmetic on any types and strides, for a few rows
+  fma,    // the same for more
   mma,    // f16 and bf16 on tensor cores
   wgmma,  // the same on Hopper
   mover   // multiplies nothing
@@ -28,11 +29,15 @@ struct Kernel {
   int shared_bytes;   // for wgmma, before the stages
   // Whether it moves its sums into totals now and then. If not, the planner must keep K short.
   bool keeps_totals = true;
-  bool b_along_k = false;                      // for dot, axpy and fma
+  bool b_along_k = false;                      // for dot, axpy and flat
   formats::Type weights = formats::Type::f32;  // for dot and axpy
+  // A second entry point, if any, which computes the same bits for the commonest calls alone. It
+  // has a fraction of the code, and so starts sooner when the caches are cold.
+  const char* plain_name = nullptr;
 
   bool uses_tensor_cores() const { return family == Family::mma || family == Family::wgmma; }
   bool is_gemv() const { return family == Family::dot || family == Family::axpy; }
+  bool widens() const { return family == Family::flat || family == Family::fma; }
   bool runs_on(const Device& device) const { return family != Family::wgmma || device.has_wgmma; }
 };
 

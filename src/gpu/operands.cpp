@@ -49,6 +49,11 @@ int alignment_of(const Operand& operand, std::int64_t rows, std::int64_t columns
   return 1 << std::countr_zero(bits);
 }
 
+// Tiles read 128 bytes of a line at a time, and twice as slowly if those straddle two cache lines.
+std::int64_t copied_pitch(std::int64_t line_bytes) {
+  return core::round_up(line_bytes, line_bytes > 128 ? 128 : 16);
+}
+
 // The multiplier is 2^shift / value rounded up. Its excess is under value <= 2^(shift - 31), too
 // little to carry for any number under 2^31.
 Divisor make_divisor(std::int64_t value) {

@@ -32,6 +32,9 @@ inline LineCount lines_of(const Operand& operand, std::int64_t rows, std::int64_
   return operand.lines_are_rows ? LineCount{rows, columns * size} : LineCount{columns, rows * size};
 }
 
+// From one line to the next in an aligned copy.
+std::int64_t copied_pitch(std::int64_t line_bytes);
+
 Divisor make_divisor(std::int64_t value);
 
 }  // namespace tilemul::gpu

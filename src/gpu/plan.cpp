@@ -32,7 +32,8 @@ std::int64_t longest_chain(const Problem& problem, const Kernel& kernel) {
 }
 
 bool accepts(const Kernel& kernel, const Problem& problem, const Operand& a, const Operand& b) {
-  if (kernel.family == Family::fma) return kernel.b_along_k == b.lines_are_rows;
+  if (kernel.family == Family::fma) return true;
+  if (kernel.family == Family::flat) return kernel.b_along_k == b.lines_are_rows;
   if (problem.k == 0 || !b.lines_are_dense) return false;
   if (kernel.is_gemv()) return kernel.weights == b.type && kernel.b_along_k == b.lines_are_rows;
   return a.lines_are_dense && a.type == b.type && a.type != Type::f32;
@@ -50,7 +51,7 @@ std::int64_t aligned_copy_bytes(Operand operand, std::int64_t rows, const Proble
   }
   if (alignment_of(operand, rows, problem.k, nullptr) == 16) return 0;
   const auto [lines, line_bytes] = lines_of(operand, rows, problem.k);
-  const std::int64_t pitch = core::round_up(line_bytes, 16);
+  const std::int64_t pitch = copied_pitch(line_bytes);
   return matrices <= most / pitch / lines ? matrices * lines * pitch : 0;
 }
 
@@ -75,11 +76,14 @@ class Search {
     Plan plan{&kernel, ceil_div(problem_.m, kernel.rows), ceil_div(problem_.n, kernel.columns),
               ceil_div(problem_.k, kernel.depth)};
     if (plan.row_tiles > kMostBlocks / plan.column_tiles) return;
+    least_cycles_ = estimate_.least_cycles(with_copies(plan));
+    if (cannot_win(plan)) return;
     const std::int64_t fewest = ceil_div(
         problem_.k, kernel.keeps_totals ? std::int64_t{1} << 30 : longest_chain(problem_, kernel));
     // Splits beyond these would have no step, or no SM.
     const std::int64_t tiles = plan.row_tiles * plan.column_tiles * problem_.batch.count();
-    const std::int64_t useful = 4 * device_.sms * kernel.blocks_per_sm / tiles;
+    const int waves = kernel.is_gemv() ? 4 : 2;
+    const std::int64_t useful = waves * device_.sms * kernel.blocks_per_sm / tiles;
     const std::int64_t most = std::max<std::int64_t>(1, std::min(plan.steps, useful));
 
     for (plan.cluster = 1; plan.cluster <= kLargestCluster; ++plan.cluster) {
@@ -92,15 +96,27 @@ class Search {
       }
       plan.parts = needed;
       if (plan.cluster > std::max(most, fewest)) break;
+      // Every call pays for this search, and larger clusters seldom gain from a second kernel.
       do {
         consider(plan);
-        plan.parts += ceil_div(plan.parts, 2);
-      } while (plan.splits() <= most);
+        plan.parts += ceil_div(plan.parts, 3);
+      } while (plan.cluster <= 2 && plan.splits() <= most);
     }
   }
 
  private:
-  void consider(Plan plan) {
+  Plan with_copies(Plan plan) const {
+    plan.a_copy_bytes = a_copy_bytes_;
+    plan.b_copy_bytes = b_copy_bytes_;
+    return plan;
+  }
+
+  bool cannot_win(const Plan& plan) const {
+    return best_.kernel != nullptr && least_cycles_ + Estimate::extra_cycles(plan) >= best_.cycles;
+  }
+
+  void consider(const Plan& plan) {
+    if (cannot_win(plan)) return;
     if (plan.splits() > std::max<std::int64_t>(plan.steps, 1)) return;
     if (plan.splits() > kMostBlocks / (plan.row_tiles * plan.column_tiles)) return;
     if (plan.parts > 1 && problem_.batch.count() * problem_.m >
@@ -109,12 +125,10 @@ class Search {
     }
     keep_if_cheaper(plan);
     if (plan.parts > 1 || plan.kernel->is_gemv() || forced_.cluster != 0) return;
-    plan.a_copy_bytes = a_copy_bytes_;
-    plan.b_copy_bytes = b_copy_bytes_;
-    if (plan.copy_bytes() > 0) keep_if_cheaper(plan);
+    if (a_copy_bytes_ + b_copy_bytes_ > 0) keep_if_cheaper(with_copies(plan));
   }
 
-  void keep_if_cheaper(Plan& plan) {
+  void keep_if_cheaper(Plan plan) {
     plan.cycles = estimate_.cycles(plan);
     if (best_.kernel == nullptr || plan.cycles < best_.cycles) best_ = plan;
   }
@@ -128,6 +142,7 @@ class Search {
   std::int64_t b_copy_bytes_;
   Estimate estimate_;
   Plan best_;
+  std::int64_t least_cycles_ = 0;  // of the kernel that is being tried
 };
 
 }  // namespace
@@ -157,7 +172,13 @@ Plan make_plan(const Problem& problem, const Device& device, const Forced& force
     }
   }
   Search search(problem, device, {});
-  for (const Kernel& kernel : product_kernels()) search.try_kernel(kernel);
+  // The likely winners go first, so that the search can pass over the rest.
+  const std::span kernels = product_kernels();
+  for (std::size_t i = 0; i < kernels.size(); ++i) {
+    const Kernel& kernel = kernels[problem.m == 1 ? i : kernels.size() - 1 - i];
+    const bool mostly_empty = kernel.rows > 64 && problem.m <= 64;
+    if (!mostly_empty) search.try_kernel(kernel);
+  }
   if (search.best().kernel == nullptr) {
     core::refuse("M, N and K are ", core::List(std::array{problem.m, problem.n, problem.k}),
                  ", which is more than one launch on a GPU can cover");

@@ -1,6 +1,7 @@
 #include "gpu/wgmma_launch.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "core/integers.hpp"
 #include "gpu/kernels/list.hpp"
@@ -45,11 +46,10 @@ Tensor describe_tensor(const Operand& operand, std::int64_t rows, std::int64_t k
 
 }  // namespace
 
-void launch_wgmma(Driver& driver, const Kernel& kernel, const Arguments& common,
-                  const BatchExtents& batch, void* stream) {
+void launch_wgmma(Driver& driver, Launch launch, const Arguments& common,
+                  const BatchExtents& batch) {
+  const Kernel& kernel = *launch.kernel;
   const Device& device = driver.device();
-  const Grid& grid = common.grid;
-  const bool split = grid.cluster.value > 1;
   WgmmaArguments args{};
   args.common = common;
   args.a_is_mapped = can_map(common.a, common.m, common.k);
@@ -69,16 +69,26 @@ void launch_wgmma(Driver& driver, const Kernel& kernel, const Arguments& common,
     args.b_map = driver.map(describe_tensor(common.b, common.n, common.k, batch, lines));
   }
 
-  const int stage_bytes =
-      args.a_bytes + static_cast<int>(core::round_up(kernel.columns, 64)) * kLineBytes;
-  const int room = device.shared_bytes_per_sm / kernel.blocks_per_sm - kReservedBytes;
-  args.stages = std::min(kWgmmaMaxStages, (room - kernel.shared_bytes) / stage_bytes);
+  // Where lines run along N, B comes in whole slabs.
+  const std::int64_t b_lines = core::round_up(kernel.columns, common.b.lines_are_rows ? 8 : 64);
+  args.b_bytes = static_cast<int>(b_lines) * kLineBytes;
+  const int stage_bytes = args.a_bytes + args.b_bytes;
+  const int fixed_bytes = kernel.shared_bytes + std::max(0, kernel.rows * kLineBytes - stage_bytes);
 
-  const int resident = device.sms * kernel.blocks_per_sm;
-  const std::uint32_t blocks =
-      split ? grid.work : std::min(grid.work, static_cast<std::uint32_t>(resident));
-  driver.launch({&kernel, blocks, static_cast<int>(grid.cluster.value),
-                 kernel.shared_bytes + args.stages * stage_bytes, &args, stream});
+  // A block that has its SM to itself takes all of the shared memory.
+  const int alone =
+      launch.cluster > 1 ? device.clusters[launch.cluster] * launch.cluster : device.sms;
+  const int sharers = std::cmp_less_equal(launch.blocks, alone) ? 1 : kernel.blocks_per_sm;
+  const int room = device.shared_bytes_per_sm / sharers - kReservedBytes;
+  args.stages = std::min(kWgmmaMaxStages, (room - fixed_bytes) / stage_bytes);
+
+  const auto resident = static_cast<std::uint32_t>(device.sms * kernel.blocks_per_sm);
+  if (launch.cluster == 1) launch.blocks = std::min(launch.blocks, resident);
+  launch.shared_bytes = fixed_bytes + args.stages * stage_bytes;
+  launch.arguments = &args;
+  launch.is_plain = args.a_is_mapped && args.b_is_mapped && common.is_only_scaled &&
+                    (launch.cluster > 1 || common.y.type != Type::f32);
+  driver.launch(launch);
 }
 
 }  // namespace tilemul::gpu

@@ -10,7 +10,8 @@ namespace tilemul::gpu {
 
 using BatchExtents = std::array<std::int64_t, kBatchAxes>;  // innermost first
 
-void launch_wgmma(Driver& driver, const Kernel& kernel, const Arguments& common,
-                  const BatchExtents& batch, void* stream);
+// `launch` comes with a block for each piece of work.
+void launch_wgmma(Driver& driver, Launch launch, const Arguments& common,
+                  const BatchExtents& batch);
 
 }  // namespace tilemul::gpu

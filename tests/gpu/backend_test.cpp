@@ -10,7 +10,9 @@ namespace {
 
 // One small tile and a long K, which takes scratch memory and two kernels.
 struct DeepProduct : DescribedGpu {
-  DeepProduct() : DescribedGpu(h100()) { options.stream = this; }
+  explicit DeepProduct(const gpu::Device& device = h100()) : DescribedGpu(device) {
+    options.stream = this;
+  }
   void run() { matmul(context, a, b, y, options); }
 
   View a = view(DType::f16, {32, 1 << 20});
@@ -39,6 +41,31 @@ TEST(GpuBackend, OnlyTheLastKernelAppliesTheEpilogue) {
   EXPECT_EQ(first.activation, core::Activation::none);
   EXPECT_TRUE(second.alpha == 3 && second.bias.data != nullptr);
   EXPECT_EQ(second.a.data, first.y.data);
+}
+
+TEST(GpuBackend, OnlyTheSecondKernelOfACallStartsEarlyAndOnlyOnHopper) {
+  for (const gpu::Device& device : {h100(), a100()}) {
+    DeepProduct product(device);
+    product.run();
+    EXPECT_FALSE(product.driver->records.at(0).launch.starts_early);
+    EXPECT_EQ(product.driver->records.at(1).launch.starts_early, device.has_wgmma);
+  }
+}
+
+TEST(GpuBackend, ThePlainEntryPointGetsOnlyWhatItCanDo) {
+  const auto is_plain = [](int a_shift, int y_shift, DType y_type, Activation activation) {
+    DescribedGpu gpu(h100());
+    matmul(gpu.context, gpu.view(DType::f16, {4096, 512}, {}, a_shift),
+           gpu.view(DType::f16, {512, 4096}), gpu.view(y_type, {4096, 4096}, {}, y_shift),
+           {.alpha = 2, .activation = activation});
+    return gpu.driver->records.at(0).launch.is_plain;
+  };
+  EXPECT_TRUE(is_plain(0, 0, DType::f16, Activation::none));
+  EXPECT_TRUE(is_plain(0, 2, DType::bf16, Activation::none));
+  EXPECT_FALSE(is_plain(8, 0, DType::f16, Activation::none));
+  EXPECT_FALSE(is_plain(0, 1, DType::f16, Activation::none));
+  EXPECT_FALSE(is_plain(0, 0, DType::f32, Activation::none));
+  EXPECT_FALSE(is_plain(0, 0, DType::f16, Activation::relu));
 }
 
 TEST(GpuBackend, AWorkspaceTakesThePlaceOfAllocation) {
@@ -115,6 +142,7 @@ TEST(GpuBackend, UnalignedOperandsAreCopiedButLargeWeightsAreNot) {
     EXPECT_EQ(copies.b.chunks, n == 2047 ? 2047 * 256 : 0);
     EXPECT_GE(workspace_size(gpu.context, a, b, y), 16 * (copies.a.chunks + copies.b.chunks));
     EXPECT_EQ(gpu.driver->records.at(0).arguments.a.data, copies.a.to);
+    EXPECT_TRUE(gpu.driver->records.at(0).launch.starts_early);
   }
 }
 

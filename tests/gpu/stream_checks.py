@@ -4,6 +4,7 @@ Usage: stream_checks.py LIBRARY, with bench/gpu on PYTHONPATH.
 """
 
 import ctypes
+import itertools
 import sys
 import threading
 from pathlib import Path
@@ -28,6 +29,32 @@ def check_order_on_a_side_stream(tilemul: Tilemul) -> None:
             seen[t] = y.min()
     stream.synchronize()
     assert seen.tolist() == [64 * (t + 1) for t in range(200)]
+
+
+def check_that_a_second_kernel_waits_for_the_first(tilemul: Tilemul) -> None:
+    """It starts early, and scratch memory still holds the call before."""
+    for m, n, k, route in ((1023, 1025, 1027, "copied"), (2, 8, 1 << 20, "parts")):
+        a, b, y = full((m, k), 0, torch.half), full((k, n), 1, torch.half), full((m, n), 0)
+        assert route in tilemul.explain(a, b, y)
+        call, wrong = tilemul.bind(a, b, y), full((), 0)
+        torch.cuda._sleep(50_000_000)  # so that the launches queue up
+        for t in range(200):
+            a.fill_(t % 7)
+            call()
+            wrong += (y != k * (t % 7)).sum()
+        assert wrong == 0
+
+
+def check_stores_at_every_alignment(tilemul: Tilemul) -> None:
+    """Aligned operands, and a Y that is a ragged window of a larger matrix."""
+    for dtype, (m, n, k), start in itertools.product(
+        (torch.half, torch.float32), ((77, 203, 64), (1500, 2004, 64), (21, 131, 4096)), (0, 1, 4)
+    ):
+        a, b = (torch.randint(-1, 2, (rows, k), device="cuda").to(dtype) for rows in (m, n))
+        whole, expected = (full((m + 8, n // 8 * 8 + 16), 7, dtype) for _ in range(2))
+        tilemul.bind(a, b.mT, whole[:m, start : start + n], alpha=0.5)()
+        expected[:m, start : start + n] = 0.5 * a.double() @ b.double().mT
+        assert torch.equal(whole, expected)
 
 
 def check_that_a_call_does_not_wait(tilemul: Tilemul) -> None:

@@ -65,9 +65,11 @@ struct Arguments {
   float beta = 1;
   Activation activation = Activation::none;
   std::int32_t block_steps = 1;  // steps of K that are summed before they join the total
+  // There is no bias and no activation, and Y has dense rows of aligned elements.
+  bool is_only_scaled = false;
 };
 
-// Copies an operand with dense lines to `to`, line after line, each padded to 16 bytes.
+// Copies an operand with dense lines to `to`, line after line, each padded to its pitch.
 struct LineCopy {
   Operand from;
   std::byte* to = nullptr;
@@ -92,6 +94,7 @@ struct WgmmaArguments {
   Arguments common;
   std::int32_t stages = 0;
   std::int32_t a_bytes = 0;  // of a stage: with few rows, less than the tile's
+  std::int32_t b_bytes = 0;
   bool a_is_mapped = false;
   bool b_is_mapped = false;
 };

@@ -18,6 +18,14 @@ TILEMUL_DEVICE const Value& as(const void* address) {
   return *static_cast<const Value*>(address);
 }
 
+TILEMUL_DEVICE void load_quad(float* to, const std::byte* from) {
+  const float4 quad = as<float4>(from);
+  to[0] = quad.x;
+  to[1] = quad.y;
+  to[2] = quad.z;
+  to[3] = quad.w;
+}
+
 template <int Size>
 TILEMUL_DEVICE std::uint32_t load_bits(const std::byte* from, int alignment) {
   if (Size > 1 && alignment >= Size) {

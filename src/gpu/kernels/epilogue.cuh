@@ -80,6 +80,33 @@ class Epilogue {
     }
   }
 
+  // Whether every quad of the tile is whole and aligned.
+  TILEMUL_DEVICE bool has_wide_stores() const {
+    return args_.y.alignment >= (args_.y.type == Type::f32 ? 16 : 8) && columns_ % 4 == 0;
+  }
+
+  // The same as store(), for a call that is only scaled.
+  template <bool Wide>
+  TILEMUL_DEVICE void store_scaled(int row, int column, float4 sums) const {
+    const Type type = args_.y.type;
+    const float alpha = args_.alpha;
+    const float x[4] = {sums.x * alpha, sums.y * alpha, sums.z * alpha, sums.w * alpha};
+    std::byte* to = y_ + row * args_.y.row_stride + column * (type == Type::f32 ? 4 : 2);
+    if constexpr (!Wide) {
+#pragma unroll
+      for (int i = 0; i < 4; ++i) {
+        const bool inside = column + i < columns_;
+        const auto narrowed = static_cast<std::uint16_t>(narrow_pair(type, x[i], 0));
+        if (inside && type == Type::f32) as<float>(to + 4 * i) = x[i];
+        if (inside && type != Type::f32) as<std::uint16_t>(to + 2 * i) = narrowed;
+      }
+    } else if (type == Type::f32) {
+      as<float4>(to) = {x[0], x[1], x[2], x[3]};
+    } else {
+      as<uint2>(to) = {narrow_pair(type, x[0], x[1]), narrow_pair(type, x[2], x[3])};
+    }
+  }
+
  private:
   TILEMUL_DEVICE void scale_and_add_bias(int row, int column, int count, float (&x)[4]) const {
     const Operand& bias = args_.bias;
@@ -100,57 +127,5 @@ class Epilogue {
   const std::byte* bias_;
   int columns_;
 };
-
-// Finishes a tile whose sums the first `Threads` threads have just written to shared memory, as
-// [Groups][Rows][Columns + kSumPadding]. Groups and then the blocks of the cluster are added in a
-// fixed order. Each block stores a share of the tile.
-template <int Rows, int Columns, int Groups, int Threads>
-TILEMUL_DEVICE void finish_tile(const Arguments& args, const Work& work, float* sums) {
-  constexpr int kPitch = Columns + kSumPadding;
-  constexpr int kQuads = Columns / 4;
-  const int cluster = static_cast<int>(args.grid.cluster.value);
-  const int end = work.rows * kQuads;
-  if constexpr (Groups > 1) {
-    sync_threads<Threads>();
-    for (int i = thread_index(); i < end; i += Threads) {
-      float* first = sums + i / kQuads * kPitch + i % kQuads * 4;
-      float4 total = as<float4>(first);
-#pragma unroll
-      for (int group = 1; group < Groups; ++group) {
-        total = total + as<float4>(first + group * Rows * kPitch);
-      }
-      as<float4>(first) = total;
-    }
-  }
-  const Epilogue epilogue(args, work);
-  if (cluster > 1) {
-    sync_cluster();
-  } else {
-    sync_threads<Threads>();
-  }
-#pragma unroll 1
-  for (int i = work.rank * Threads + thread_index(); i < end; i += cluster * Threads) {
-    const int row = i / kQuads;
-    const int column = i % kQuads * 4;
-    if (column >= work.columns) continue;
-    const float* mine = sums + row * kPitch + column;
-    float4 total;
-    if (cluster > 1) {
-      float4 shares[kMaxCluster];
-#pragma unroll
-      for (int rank = 0; rank < kMaxCluster; ++rank) {
-        shares[rank] = rank < cluster ? load_from_block(mine, rank) : float4{};
-      }
-      total = shares[0];
-#pragma unroll
-      for (int rank = 1; rank < kMaxCluster; ++rank) total = total + shares[rank];
-    } else {
-      total = as<float4>(mine);
-    }
-    epilogue.store(row, column, total);
-  }
-  // A block's shared memory must outlast the others' reads of it.
-  if (cluster > 1) meet_cluster();
-}
 
 }  // namespace tilemul::gpu

@@ -1,100 +1,60 @@
 // Register tiles of true f32 multiply-adds. These are also the general kernels: an operand of
 // another type, or with any strides, is widened on its way into shared memory.
-#include "gpu/kernels/epilogue.cuh"
-#include "gpu/kernels/slabs.cuh"
+//
+// Both operands lie there as panels, so each k is an outer product of whole quads. With quads along
+// K instead, a third of the multiply-adds would wait for a bank of registers.
+#include "gpu/kernels/finish.cuh"
+#include "gpu/kernels/panels.cuh"
 
 namespace tilemul::gpu {
 namespace {
 
-template <int Rows, int Threads>
-TILEMUL_DEVICE void load_as_f32(std::byte* to, const Operand& operand, bool along_k,
-                                const Window& window) {
-  if (operand.type == Type::f32 && operand.lines_are_dense && operand.alignment >= 4 &&
-      operand.lines_are_rows == along_k) {
-    copy_tile<Rows, 4, Threads>(to, operand, along_k, window, thread_index());
-  } else {
-    gather_tile<Rows, Threads>(to, operand, along_k, window, thread_index());
-  }
-}
-
-TILEMUL_DEVICE void load_quad(float* to, const std::byte* from) {
-  const float4 quad = as<float4>(from);
-  to[0] = quad.x;
-  to[1] = quad.y;
-  to[2] = quad.z;
-  to[3] = quad.w;
-}
-
-// One thread's share of the tile. Its rows, and its columns or quads of columns, interleave with
-// those of the other lanes, so that a warp's loads fall in different banks.
-template <class Shape, bool BAlongK>
+// A warp has 32 x 64 sums, and a thread four squares of 4 x 4 of those.
+template <class Shape>
 class ThreadTile {
-  static constexpr int kRows = Shape::kThreadRows;
-  static constexpr int kColumns = Shape::kThreadColumns;
-  static constexpr int kLaneRows = Shape::kLaneRows;
-  static constexpr int kLaneColumns = 32 / kLaneRows;
+  using APanel = Panel<Shape::kRows, Shape::kThreads>;
+  using BPanel = Panel<Shape::kColumns, Shape::kThreads>;
   static constexpr int kGroupDepth = Shape::kDepth / Shape::kGroups;
+  static constexpr int kUnrolled = 8;
+
+  struct Factors {
+    float a[8];
+    float b[8];
+  };
 
  public:
   TILEMUL_DEVICE ThreadTile() {
-    constexpr int kWarpsAcross = Shape::kColumns / Shape::kWarpColumns;
+    constexpr int kWarpsAcross = Shape::kColumns / 64;
     const int lane = thread_index() % 32;
     const int warp = thread_index() / 32 % Shape::kGroupWarps;
     group_ = thread_index() / 32 / Shape::kGroupWarps;
     // Lanes that differ in bit 0 share B, and those that differ in bit 1 share A. Shared memory
     // then serves a 16-byte load in two passes and not four.
-    const int lane_row = kLaneRows == 4 ? lane % 2 + lane / 16 * 2 : lane % kLaneRows;
-    const int lane_column = kLaneRows == 4 ? lane / 2 % 8 : lane / kLaneRows;
-    row_ = warp / kWarpsAcross * Shape::kWarpRows + lane_row;
-    column_ = warp % kWarpsAcross * Shape::kWarpColumns + lane_column * (BAlongK ? 1 : 4);
-    const int k = group_ * kGroupDepth;
-    a_offset_ = swizzled(row_, k * 4);
-    b_offset_ = Shape::kABytes + (BAlongK ? swizzled(column_, k * 4)
-                                          : swizzled(column_ / 32 * 32 + k, column_ % 32 * 4));
+    row_ = warp / kWarpsAcross * 32 + (lane % 2 + lane / 16 * 2) * 4;
+    column_ = warp % kWarpsAcross * 64 + lane / 2 % 8 * 4;
   }
 
-  // The swizzle is an exclusive or, so each address is the thread's offset with constants applied.
   TILEMUL_DEVICE void multiply(const std::byte* stage) {
+    const std::byte* a = stage + APanel::line(group_ * kGroupDepth) + row_ * 4;
+    const std::byte* b = stage + Shape::kABytes + BPanel::line(group_ * kGroupDepth) + column_ * 4;
+    Factors next = load(a, b, 0);
+#pragma unroll 1
+    for (unsigned first = 0; first < kGroupDepth; first += kUnrolled) {
 #pragma unroll
-    for (int k = 0; k < kGroupDepth; k += 4) {
-      float a[kRows][4];
-      float b[BAlongK ? kColumns : 4][BAlongK ? 4 : kColumns];
-#pragma unroll
-      for (int i = 0; i < kRows; ++i) {
-        const int line = i * kLaneRows;
-        load_quad(a[i], stage + (a_offset_ ^ (k * 4) ^ (line % 8 * 16)) + line * kLineBytes);
-      }
-#pragma unroll
-      for (int j = 0; j < kColumns; ++j) {
-        if constexpr (BAlongK) {
-          load_quad(b[j], stage + (b_offset_ ^ (k * 4)) + j * kLaneColumns * kLineBytes);
-        } else {
-          const int p = j / (kColumns / 4);
-          const int quad = j % (kColumns / 4);
-          const int line = quad * kLaneColumns * 4 + k + p;
-          load_quad(&b[p][quad * 4], stage + (b_offset_ ^ (line % 8 * 16)) + line * kLineBytes);
-        }
-      }
-#pragma unroll
-      for (int p = 0; p < 4; ++p) {
-#pragma unroll
-        for (int i = 0; i < kRows; ++i) {
-#pragma unroll
-          for (int step = 0; step < kColumns; ++step) {
-            // Back and forth, so that each multiply-add reuses an operand of the one before.
-            const int j = i % 2 == 0 ? step : kColumns - 1 - step;
-            sums_[i][j] = fmaf(a[i][p], b[BAlongK ? j : p][BAlongK ? p : j], sums_[i][j]);
-          }
-        }
+      for (int k = 1; k <= kUnrolled; ++k) {
+        const Factors now = next;
+        next = k < kUnrolled ? load(a + APanel::line(first), b + BPanel::line(first), k)
+                             : load(a, b, (first + k) % kGroupDepth);
+        add(now);
       }
     }
   }
 
   TILEMUL_DEVICE void flush() {
 #pragma unroll
-    for (int i = 0; i < kRows; ++i) {
+    for (int i = 0; i < 8; ++i) {
 #pragma unroll
-      for (int j = 0; j < kColumns; ++j) {
+      for (int j = 0; j < 8; ++j) {
         totals_[i][j] += sums_[i][j];
         sums_[i][j] = 0;
       }
@@ -105,45 +65,65 @@ class ThreadTile {
     constexpr int kPitch = Shape::kColumns + kSumPadding;
     float* first = tile + (group_ * Shape::kRows + row_) * kPitch + column_;
 #pragma unroll
-    for (int i = 0; i < kRows; ++i) {
+    for (int i = 0; i < 8; ++i) {
       const float* totals = totals_[i];
-#pragma unroll
-      for (int j = 0; j < kColumns; j += BAlongK ? 1 : 4) {
-        float* to = first + i * kLaneRows * kPitch + j * kLaneColumns;
-        if constexpr (BAlongK) {
-          *to = totals[j];
-        } else {
-          as<float4>(to) = {totals[j], totals[j + 1], totals[j + 2], totals[j + 3]};
-        }
-      }
+      float* to = first + (i / 4 * 16 + i % 4) * kPitch;
+      as<float4>(to) = {totals[0], totals[1], totals[2], totals[3]};
+      as<float4>(to + 32) = {totals[4], totals[5], totals[6], totals[7]};
     }
   }
 
  private:
-  float sums_[kRows][kColumns] = {};
-  float totals_[kRows][kColumns] = {};
+  TILEMUL_DEVICE static Factors load(const std::byte* a, const std::byte* b, int k) {
+    Factors factors;
+#pragma unroll
+    for (int half = 0; half < 2; ++half) {
+      load_quad(factors.a + 4 * half, a + APanel::line(k) + half * 16 * 4);
+      load_quad(factors.b + 4 * half, b + BPanel::line(k) + half * 32 * 4);
+    }
+    return factors;
+  }
+
+  TILEMUL_DEVICE void add(const Factors& factors) {
+#pragma unroll
+    for (int i = 0; i < 8; ++i) {
+#pragma unroll
+      for (int step = 0; step < 8; ++step) {
+        // Back and forth, so that each multiply-add reuses an operand of the one before.
+        const int j = i % 2 == 0 ? step : 7 - step;
+        sums_[i][j] = fmaf(factors.a[i], factors.b[j], sums_[i][j]);
+      }
+    }
+  }
+
+  float sums_[8][8] = {};
+  float totals_[8][8] = {};
   int group_;
   int row_;
   int column_;
-  int a_offset_;
-  int b_offset_;
 };
 
-template <class Shape, bool BAlongK>
+template <class Shape>
 TILEMUL_DEVICE void multiply_tile(const Arguments& args) {
   constexpr int kRows = Shape::kRows;
   constexpr int kColumns = Shape::kColumns;
   static_assert(Shape::kGroups * kRows * (kColumns + kSumPadding) * 4 <= Shape::kSharedBytes);
+  let_next_kernel_start();
   const Work work = find_work<kRows, kColumns, Shape::kDepth>(args, block_index());
   const std::int64_t depth = work.k_end - work.k_begin;
   Cursor<Shape::kDepth> a(args.a, work.at(args.a, work.row, work.k_begin), work.rows, depth);
   Cursor<Shape::kDepth> b(args.b, work.at(args.b, work.column, work.k_begin), work.columns, depth);
-  ThreadTile<Shape, BAlongK> tile;
+  ThreadTile<Shape> tile;
+  wait_for_previous_kernel();
   run_pipeline<Shape>(
       work.steps, args.block_steps,
       [&](std::byte* stage) {
-        load_as_f32<kColumns, Shape::kThreads>(stage + Shape::kABytes, args.b, BAlongK, b.next());
-        load_as_f32<kRows, Shape::kThreads>(stage, args.a, true, a.next());
+        Panel<kColumns, Shape::kThreads>::load(stage + Shape::kABytes, args.b, b.next());
+        Panel<kRows, Shape::kThreads>::load(stage, args.a, a.next());
+      },
+      [&](std::byte* stage) {
+        Panel<kColumns, Shape::kThreads>::settle(stage + Shape::kABytes, args.b);
+        Panel<kRows, Shape::kThreads>::settle(stage, args.a);
       },
       [&](const std::byte* stage) { tile.multiply(stage); }, [&] { tile.flush(); });
   auto* sums = reinterpret_cast<float*>(shared_memory());
@@ -153,12 +133,9 @@ TILEMUL_DEVICE void multiply_tile(const Arguments& args) {
 
 }  // namespace
 
-#define TILEMUL_DEFINE(rows, columns)                                                              \
-  TILEMUL_KERNEL(fma_##rows##x##columns##_kn, (FmaShape<rows, columns>::kThreads), 1, Arguments) { \
-    multiply_tile<FmaShape<rows, columns>, false>(args);                                           \
-  }                                                                                                \
-  TILEMUL_KERNEL(fma_##rows##x##columns##_nk, (FmaShape<rows, columns>::kThreads), 1, Arguments) { \
-    multiply_tile<FmaShape<rows, columns>, true>(args);                                            \
+#define TILEMUL_DEFINE(rows, columns)                                                         \
+  TILEMUL_KERNEL(fma_##rows##x##columns, (FmaShape<rows, columns>::kThreads), 1, Arguments) { \
+    multiply_tile<FmaShape<rows, columns>>(args);                                             \
   }
 TILEMUL_FMA_KERNELS(TILEMUL_DEFINE)
 

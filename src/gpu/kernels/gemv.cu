@@ -1,7 +1,7 @@
 // One row of A against B, at the speed of memory. B goes straight to registers, 16 bytes a load and
 // eight loads a thread at once. Each kernel has a wide and a narrow loop, which multiply and add in
 // the same order, so alignment does not change the bits.
-#include "gpu/kernels/epilogue.cuh"
+#include "gpu/kernels/finish.cuh"
 
 namespace tilemul::gpu {
 namespace {
@@ -77,6 +77,7 @@ struct Dot {
 template <int Columns, int Warps, Type T>
 TILEMUL_DEVICE void dot(const Arguments& args) {
   constexpr int kDepth = Warps * 32 * kPerChunk<T>;
+  let_next_kernel_start();
   const Work work = find_work<1, Columns, kDepth>(args, block_index());
   const int warp = thread_index() / 32;
   const int column = warp / Warps * 4;
@@ -169,6 +170,7 @@ template <int Columns, Type T>
 TILEMUL_DEVICE void axpy(const Arguments& args) {
   constexpr int kLanes = Columns / kPerChunk<T>;
   constexpr int kDepth = kGemvThreads / kLanes;
+  let_next_kernel_start();
   const Work work = find_work<1, Columns, kDepth>(args, block_index());
   const int column = thread_index() % kLanes * kPerChunk<T>;
   const std::int64_t k = work.k_begin + thread_index() / kLanes;

@@ -13,12 +13,16 @@
 #define TILEMUL_AXPY_KERNELS(X) X(32, f32) X(64, f16) X(64, bf16) X(128, f32)
 
 // (rows, columns), each for B stored [K, N] and [N, K]
-#define TILEMUL_FMA_KERNELS(X) X(4, 128) X(8, 128) X(16, 128) X(32, 64) X(64, 64) X(128, 64) X(128, 128)
+#define TILEMUL_FLAT_KERNELS(X) X(4, 128) X(8, 128) X(16, 128)
+
+// (rows, columns)
+#define TILEMUL_FMA_KERNELS(X) X(32, 64) X(64, 64) X(128, 64) X(128, 128)
 
 // (rows, columns), each for f16 and bf16 and all four layouts
 #define TILEMUL_MMA_KERNELS(X) X(16, 64) X(32, 64) X(64, 64) X(128, 128)
 #define TILEMUL_WGMMA_KERNELS(X) \
-  X(64, 32) X(64, 64) X(64, 128) X(128, 64) X(128, 80) X(128, 112) X(128, 128) X(128, 192) X(128, 256)
+  X(64, 32) X(64, 48) X(64, 64) X(64, 80) X(64, 128) \
+  X(128, 64) X(128, 80) X(128, 112) X(128, 128) X(128, 192) X(128, 256)
 // clang-format on
 
 namespace tilemul::gpu {
@@ -39,25 +43,42 @@ inline constexpr int kCopyTile = 32;
 inline constexpr int kCopyThreads = 256;
 inline constexpr int kCopySharedBytes = kCopyTile * (kCopyTile + 1) * 4;
 
-// No FMA or MMA kernel takes more than 96 KB of shared memory, which every chip since sm_80 has.
+// Only wgmma kernels take more than 99 KB of shared memory, which every chip since sm_80 has.
+template <int Rows, int Columns>
+struct FlatShape {
+  static constexpr int kRows = Rows;
+  static constexpr int kColumns = Columns;
+  static constexpr int kDepth = kLineBytes / 4;
+  // Each warp has the whole tile.
+  static constexpr int kThreadRows = std::min(Rows, 8);
+  static constexpr int kLaneRows = Rows / kThreadRows;
+  static constexpr int kThreadColumns = Columns / 32 * kLaneRows;
+  static constexpr int kGroups = 4;
+  static constexpr int kThreads = 32 * kGroups;
+  static constexpr int kABytes = std::max(Rows, 8) * kLineBytes;
+  static constexpr int kStageBytes = kABytes + Columns * kLineBytes;
+  static constexpr int kStages = 4;
+  static constexpr int kSharedBytes = kStages * kStageBytes;
+  static constexpr int kBlocksPerSm = 2;
+  static constexpr bool kKeepsTotals = true;
+};
+
+// A panel has a line of f32 for each k, and 16 bytes of padding after every fourth line.
+template <int Rows>
+inline constexpr int kPanelQuadBytes = 4 * Rows * 4 + 16;
+
 template <int Rows, int Columns>
 struct FmaShape {
   static constexpr int kRows = Rows;
   static constexpr int kColumns = Columns;
   static constexpr int kDepth = kLineBytes / 4;
-  // 8 x 8 a thread: 64 sums, 64 totals and 64 operands, of 255 registers.
-  static constexpr int kThreadRows = std::min(Rows, 8);
-  static constexpr int kLaneRows = Rows < 32 ? Rows / kThreadRows : 4;
-  static constexpr int kThreadColumns = kLaneRows == 1 ? 4 : 8;
-  static constexpr int kWarpRows = kLaneRows * kThreadRows;
-  static constexpr int kWarpColumns = 32 / kLaneRows * kThreadColumns;
-  static constexpr int kGroupWarps = Rows / kWarpRows * (Columns / kWarpColumns);
+  static constexpr int kGroupWarps = Rows / 32 * (Columns / 64);
   // Where the tile occupies fewer than four warps, groups of them share out each step of K.
   static constexpr int kGroups = kGroupWarps < 4 ? 4 / kGroupWarps : 1;
   static constexpr int kThreads = 32 * kGroupWarps * kGroups;
-  static constexpr int kABytes = std::max(Rows, 8) * kLineBytes;
-  static constexpr int kStageBytes = kABytes + Columns * kLineBytes;
-  static constexpr int kStages = Rows + Columns > 192 ? 3 : 4;
+  static constexpr int kABytes = kDepth / 4 * kPanelQuadBytes<Rows>;
+  static constexpr int kStageBytes = kABytes + kDepth / 4 * kPanelQuadBytes<Columns>;
+  static constexpr int kStages = Rows + Columns > 128 ? 3 : 4;
   static constexpr int kSharedBytes = kStages * kStageBytes;
   static constexpr int kBlocksPerSm = 256 / kThreads;
   static constexpr bool kKeepsTotals = true;
@@ -94,7 +115,6 @@ struct WgmmaShape {
   static constexpr int kBlocksPerSm = Rows + Columns <= 128 ? 2 : 1;
   // A thread has Columns / 2 sums, and beyond 128 columns no registers for as many totals.
   static constexpr bool kKeepsTotals = Columns <= 128;
-  static constexpr int kBBytes = (Columns + 63) / 64 * 64 * kLineBytes;
   static constexpr int kSharedBytes = kWgmmaBarrierBytes + Rows / 16 * kWgmmaStagingBytes;
 };
 

@@ -1,5 +1,5 @@
 // f16 and bf16 tiles on the tensor cores of any chip since sm_80.
-#include "gpu/kernels/epilogue.cuh"
+#include "gpu/kernels/finish.cuh"
 #include "gpu/kernels/slabs.cuh"
 #include "gpu/kernels/variants.cuh"
 
@@ -86,11 +86,13 @@ TILEMUL_DEVICE void multiply_tile(const Arguments& args) {
   constexpr int kRows = Shape::kRows;
   constexpr int kColumns = Shape::kColumns;
   static_assert(kRows * (kColumns + kSumPadding) * 4 <= Shape::kSharedBytes);
+  let_next_kernel_start();
   const Work work = find_work<kRows, kColumns, Shape::kDepth>(args, block_index());
   const std::int64_t depth = work.k_end - work.k_begin;
   Cursor<Shape::kDepth> a(args.a, work.at(args.a, work.row, work.k_begin), work.rows, depth);
   Cursor<Shape::kDepth> b(args.b, work.at(args.b, work.column, work.k_begin), work.columns, depth);
   WarpTile<Shape> tile;
+  wait_for_previous_kernel();
   run_pipeline<Shape>(
       work.steps, args.block_steps,
       [&](std::byte* stage) {
@@ -99,6 +101,7 @@ TILEMUL_DEVICE void multiply_tile(const Arguments& args) {
         copy_tile<kRows, 2, Shape::kThreads>(stage, args.a, args.a.lines_are_rows, a.next(),
                                              thread_index());
       },
+      [](std::byte*) {},
       [&](const std::byte* stage) {
         with_variant(args, [&](auto variant) { tile.multiply(variant, stage); });
       },

@@ -10,12 +10,14 @@ TILEMUL_KERNEL(combine_parts, kCombineThreads, 1, Arguments) {
   const int column = 4 * thread_index();
   if (column >= work.columns) return;
   const std::byte* from = work.at(args.a, work.row, work.column + column);
+  const Epilogue epilogue(args, work);
+  wait_for_previous_kernel();
   float4 total = {};
 #pragma unroll 8
   for (int part = 0; part < args.k; ++part) {
     total = total + as<float4>(from + part * args.part_stride);
   }
-  Epilogue(args, work).store(0, column, total);
+  epilogue.store(0, column, total);
 }
 
 TILEMUL_DEVICE void copy_chunk(const LineCopy& copy, std::uint32_t index) {
@@ -28,12 +30,15 @@ TILEMUL_DEVICE void copy_chunk(const LineCopy& copy, std::uint32_t index) {
   from += take_digit(index, copy.axes[2]) * operand.batch_strides[0];
   from += take_digit(index, copy.axes[3]) * operand.batch_strides[1];
   from += index * operand.batch_strides[2];
-  as<uint4>(to) =
-      load_narrow<Type::f16>(from, at_most(copy.line_bytes - byte, 16) / 2, operand.alignment);
+  const int valid = at_most(copy.line_bytes - byte, 16);
+  as<uint4>(to) = operand.alignment >= 4 && valid % 4 == 0
+                      ? load_narrow<Type::f32>(from, valid / 4, 4)
+                      : load_narrow<Type::f16>(from, valid / 2, operand.alignment);
 }
 
 // Every tile would repeat the narrow loads of an unaligned operand. This makes them once.
 TILEMUL_KERNEL(align_lines, kAlignThreads, 1, AlignArguments) {
+  let_next_kernel_start();
   const std::uint32_t index = block_index() * kAlignThreads + thread_index();
   if (index < args.a.chunks) {
     copy_chunk(args.a, index);

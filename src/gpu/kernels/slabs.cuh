@@ -8,21 +8,13 @@
 // only sums that are never stored.
 #pragma once
 
-#include "gpu/kernels/elements.cuh"
-#include "gpu/kernels/list.hpp"
+#include "gpu/kernels/pipeline.cuh"
 
 namespace tilemul::gpu {
 
 TILEMUL_DEVICE int swizzled(int line, int byte) {
   return line * kLineBytes + (byte ^ (line % 8 * 16));
 }
-
-// The part of an operand that one stage holds.
-struct Window {
-  const std::byte* origin;
-  int rows;  // inside the operand
-  int depth;
-};
 
 struct Lines {
   const std::byte* origin;
@@ -126,89 +118,6 @@ TILEMUL_DEVICE void copy_tile(std::byte* to, const Operand& operand, bool along_
   } else {
     copy_pieces<1, Threads>(to, lines, thread);
   }
-}
-
-// For any operand at all: widens it to f32, element by element.
-template <int Rows, int Threads>
-TILEMUL_DEVICE void gather_tile(std::byte* to, const Operand& operand, bool along_k,
-                                const Window& window, int thread) {
-  constexpr int kDepth = kLineBytes / 4;
-  constexpr int kCount = Rows * kDepth / Threads;
-  constexpr int kBatch = kCount < 4 ? kCount : 4;
-  const bool as_it_is = operand.type == Type::f32 && operand.alignment >= 4;
-#pragma unroll 1
-  for (int done = 0; done < kCount; done += kBatch) {
-    std::uint32_t bits[kBatch];
-    int offsets[kBatch];
-#pragma unroll
-    for (int i = 0; i < kBatch; ++i) {
-      const int index = (done + i) * Threads + thread;
-      const int row = operand.lines_are_rows ? index / kDepth : index % Rows;
-      const int k = operand.lines_are_rows ? index % kDepth : index / Rows;
-      const bool inside = row < window.rows && k < window.depth;
-      const std::byte* from = window.origin + row * operand.row_stride + k * operand.column_stride;
-      offsets[i] =
-          along_k ? swizzled(row, k * 4) : swizzled(row / kDepth * kDepth + k, row % kDepth * 4);
-      if (as_it_is) {
-        copy_async<4>(to + offsets[i], from, inside ? 4 : 0);
-      } else {
-        bits[i] = inside ? load_bits(operand, from) : 0;
-      }
-    }
-    if (as_it_is) continue;
-#pragma unroll
-    for (int i = 0; i < kBatch; ++i) as<float>(to + offsets[i]) = widen(operand.type, bits[i]);
-  }
-}
-
-// Walks an operand along K, one window at a time.
-template <int Depth>
-class Cursor {
- public:
-  TILEMUL_DEVICE Cursor(const Operand& operand, const std::byte* origin, int rows,
-                        std::int64_t depth)
-      : operand_(operand), origin_(origin), rows_(rows), remaining_(depth) {}
-
-  TILEMUL_DEVICE Window next() {
-    const Window window{origin_, rows_, remaining_ < Depth ? static_cast<int>(remaining_) : Depth};
-    origin_ += Depth * operand_.column_stride;
-    remaining_ -= Depth;
-    return window;
-  }
-
- private:
-  const Operand& operand_;
-  const std::byte* origin_;
-  int rows_;
-  std::int64_t remaining_;
-};
-
-// The main loop of a block whose threads all both copy and multiply. `load` fills a stage with the
-// next step, `multiply` adds a stage to the sums, and `flush` adds those to the totals.
-template <class Shape, class Load, class Multiply, class Flush>
-TILEMUL_DEVICE void run_pipeline(int steps, int block_steps, Load load, Multiply multiply,
-                                 Flush flush) {
-  constexpr int kAhead = Shape::kStages - 1;
-  int filling = 0;
-  int until_flush = block_steps;
-#pragma unroll 1
-  for (int step = -kAhead; step < steps; ++step) {
-    if (step >= 0) {
-      wait_for_copies<kAhead - 1>();
-      sync_threads<Shape::kThreads>();
-    }
-    if (step + kAhead < steps) load(shared_memory() + filling * Shape::kStageBytes);
-    commit_copies();
-    filling = filling == kAhead ? 0 : filling + 1;
-    if (step < 0) continue;
-    // The stage to fill next is the oldest, which is this step's.
-    multiply(shared_memory() + filling * Shape::kStageBytes);
-    if (--until_flush == 0 || step + 1 == steps) {
-      flush();
-      until_flush = block_steps;
-    }
-  }
-  sync_threads<Shape::kThreads>();
 }
 
 }  // namespace tilemul::gpu

@@ -9,38 +9,33 @@ namespace tilemul::gpu {
 
 // ---- Barriers in shared memory ------------------------------------------------------------------
 
-using Barrier = std::uint64_t;
+// An address in shared memory, of eight bytes.
+using Barrier = std::uint32_t;
 
-TILEMUL_DEVICE void init_barrier(Barrier* barrier, int arrivals) {
-  asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(shared_address(barrier)),
-               "r"(arrivals)
-               : "memory");
+TILEMUL_DEVICE void init_barrier(Barrier barrier, int arrivals) {
+  asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(barrier), "r"(arrivals) : "memory");
 }
 TILEMUL_DEVICE void publish_barriers() {
   asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
 }
-TILEMUL_DEVICE void arrive(Barrier* barrier) {
-  asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(shared_address(barrier))
-               : "memory");
+TILEMUL_DEVICE void arrive(Barrier barrier) {
+  asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(barrier) : "memory");
 }
 // The phase then also waits for this many bytes from the tensor copy engine.
-TILEMUL_DEVICE void arrive_expecting(Barrier* barrier, int bytes) {
-  asm volatile(
-      "mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(shared_address(barrier)),
-      "r"(bytes)
-      : "memory");
-}
-// The phase also waits for this thread's copy_async() calls so far. This is no arrival.
-TILEMUL_DEVICE void hold_for_copies(Barrier* barrier) {
-  asm volatile("cp.async.mbarrier.arrive.shared::cta.b64 [%0];" ::"r"(shared_address(barrier))
+TILEMUL_DEVICE void arrive_expecting(Barrier barrier, int bytes) {
+  asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(barrier), "r"(bytes)
                : "memory");
 }
+// The phase also waits for this thread's copy_async() calls so far. This is no arrival.
+TILEMUL_DEVICE void hold_for_copies(Barrier barrier) {
+  asm volatile("cp.async.mbarrier.arrive.shared::cta.b64 [%0];" ::"r"(barrier) : "memory");
+}
 // Until the phase of this parity is complete. A new barrier counts as past a phase of parity 1.
-TILEMUL_DEVICE void wait_for_phase(Barrier* barrier, int parity) {
+TILEMUL_DEVICE void wait_for_phase(Barrier barrier, int parity) {
   asm volatile(
       "{\n.reg .pred done;\nagain:\n"
       "mbarrier.try_wait.parity.shared::cta.b64 done, [%0], %1;\n"
-      "@!done bra again;\n}" ::"r"(shared_address(barrier)),
+      "@!done bra again;\n}" ::"r"(barrier),
       "r"(parity)
       : "memory");
 }
@@ -52,21 +47,22 @@ TILEMUL_DEVICE void prefetch_map(const TensorMap& map) {
 }
 
 // Starts to copy the map's box at `at`, with zeros outside the tensor.
-TILEMUL_DEVICE void copy_box(std::byte* to, const TensorMap& map, const int (&at)[5],
-                             Barrier* barrier) {
+TILEMUL_DEVICE void copy_box(std::uint32_t to, const TensorMap& map, const int (&at)[5],
+                             Barrier barrier) {
   asm volatile(
       "cp.async.bulk.tensor.5d.shared::cluster.global.tile.mbarrier::complete_tx::bytes"
-      " [%0], [%1, {%2, %3, %4, %5, %6}], [%7];" ::"r"(shared_address(to)),
-      "l"(&map), "r"(at[0]), "r"(at[1]), "r"(at[2]), "r"(at[3]), "r"(at[4]),
-      "r"(shared_address(barrier))
+      " [%0], [%1, {%2, %3, %4, %5, %6}], [%7];" ::"r"(to),
+      "l"(&map), "r"(at[0]), "r"(at[1]), "r"(at[2]), "r"(at[3]), "r"(at[4]), "r"(barrier)
       : "memory");
 }
 
 // ---- Warpgroups ---------------------------------------------------------------------------------
 
-// The same in every lane, and known by the compiler to be so.
-TILEMUL_DEVICE int warp_index() {
-  return __shfl_sync(0xFFFFFFFF, thread_index() / 32, 0);
+// Lane 0's value. The compiler knows that all lanes have it, and keeps it instead of working it out
+// again inside a loop.
+template <class Value>
+TILEMUL_DEVICE Value for_whole_warp(Value value) {
+  return __shfl_sync(0xFFFFFFFF, value, 0);
 }
 
 // True in one lane. The compiler then knows that the copy engine's operands need no loop over
@@ -109,12 +105,20 @@ TILEMUL_DEVICE void pin(float (&sums)[Count]) {
   for (int i = 0; i < Count; ++i) asm volatile("" : "+f"(sums[i])::"memory");
 }
 
+// The inverse of load_matrices(): lane i names line i % 8 of matrix i / 8.
+TILEMUL_DEVICE void store_matrices(std::byte* line, const std::uint32_t (&from)[4]) {
+  asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(
+                   shared_address(line)),
+               "r"(from[0]), "r"(from[1]), "r"(from[2]), "r"(from[3])
+               : "memory");
+}
+
 // Describes slabs of 64 lines to wgmma. In units of 16 bytes: the address, from bit 16 the distance
 // between slabs, and from bit 32 that between groups of eight lines. Bit 62 is the 128-byte
 // swizzle.
-TILEMUL_DEVICE std::uint64_t describe_slabs(const std::byte* start) {
+TILEMUL_DEVICE std::uint64_t describe_slabs(std::uint32_t start) {
   constexpr std::uint64_t kLayout = (512ULL << 16) | (64ULL << 32) | (1ULL << 62);
-  return kLayout | ((shared_address(start) & 0x3FFFF) >> 4);
+  return kLayout | ((start & 0x3FFFF) >> 4);
 }
 
 }  // namespace tilemul::gpu

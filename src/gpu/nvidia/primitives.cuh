@@ -93,6 +93,22 @@ TILEMUL_DEVICE void copy_async(std::byte* to, const std::byte* from, int valid =
                  : "memory");
   }
 }
+// The same for all of `Width` or none of it, which takes fewer instructions.
+template <int Width>
+TILEMUL_DEVICE void copy_async_or_zero(std::byte* to, const std::byte* from, bool valid) {
+#define TILEMUL_COPY(cache)                                                                  \
+  asm volatile(                                                                              \
+      "{\n.reg .pred zero;\nsetp.eq.b32 zero, %3, 0;\n"                                      \
+      "cp.async." cache ".shared.global [%0], [%1], %2, zero;\n}" ::"r"(shared_address(to)), \
+      "l"(from), "n"(Width), "r"(int{valid})                                                 \
+      : "memory")
+  if constexpr (Width == 16) {
+    TILEMUL_COPY("cg");
+  } else {
+    TILEMUL_COPY("ca");
+  }
+#undef TILEMUL_COPY
+}
 TILEMUL_DEVICE void commit_copies() {
   asm volatile("cp.async.commit_group;" ::: "memory");
 }
@@ -138,18 +154,40 @@ TILEMUL_DEVICE void mma_16x8x16(float (&sums)[4], const std::uint32_t (&a)[4], s
 #undef TILEMUL_MMA
 }
 
+// ---- The two kernels of one call ----------------------------------------------------------------
+
+// On Hopper, the second may start once every block of the first has said so.
+TILEMUL_DEVICE void let_next_kernel_start() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.launch_dependents;");
+#endif
+}
+// Until the first has ended and its stores can be seen. A kernel that did not start early goes on.
+TILEMUL_DEVICE void wait_for_previous_kernel() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
+}
+
 // ---- Clusters -----------------------------------------------------------------------------------
 
 #if __CUDA_ARCH__ >= 900
 inline constexpr int kMaxCluster = 8;
 
-// Among the threads of the cluster that have not returned.
-TILEMUL_DEVICE void sync_cluster() {
-  asm volatile("barrier.cluster.arrive.release;\nbarrier.cluster.wait.acquire;" ::: "memory");
-}
-// The same, but it orders no memory, and so does not wait for stores to drain.
+// Among the threads of the cluster that have not returned. It orders no memory, and so does not
+// wait for stores to drain.
 TILEMUL_DEVICE void meet_cluster() {
   asm volatile("barrier.cluster.arrive.relaxed;\nbarrier.cluster.wait;" ::: "memory");
+}
+// The same, and the others then see what this thread wrote to its block's shared memory.
+TILEMUL_DEVICE void sync_cluster() {
+#if __CUDACC_VER_MAJOR__ * 100 + __CUDACC_VER_MINOR__ >= 1208
+  // A release of all memory would make a round trip to L2.
+  asm volatile("fence.release.sync_restrict::shared::cta.cluster;" ::: "memory");
+  meet_cluster();
+#else
+  asm volatile("barrier.cluster.arrive.release;\nbarrier.cluster.wait.acquire;" ::: "memory");
+#endif
 }
 TILEMUL_DEVICE std::uint32_t address_in_block(const void* pointer, int rank) {
   std::uint32_t address;

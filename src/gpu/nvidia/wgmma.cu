@@ -1,15 +1,16 @@
 // f16 and bf16 tiles on Hopper. One warpgroup fills a ring of stages, and one more for each 64 rows
 // multiplies them. A block walks several tiles, so the next one loads while this one is stored.
-#include "gpu/kernels/epilogue.cuh"
+#include "gpu/kernels/finish.cuh"
 #include "gpu/kernels/variants.cuh"
 #include "gpu/nvidia/wgmma_producer.cuh"
 
 namespace tilemul::gpu {
 namespace {
 
-template <class Shape>
+template <class Shape, bool Plain>
 class Consumer {
   static constexpr int kColumns = Shape::kColumns;
+  static constexpr int kRoundedPitch = kLineBytes + 16;
   using Sums = float[kColumns / 2];
 
  public:
@@ -32,7 +33,7 @@ class Consumer {
         multiply(totals, work.steps);
       }
       if (common_.grid.cluster.value > 1) return finish_in_cluster(work, totals);
-      if (is_only_scaled(work)) {
+      if (Plain || (common_.is_only_scaled && common_.y.type != Type::f32)) {
         store_scaled(work, totals);
       } else {
         store(work, totals);
@@ -51,12 +52,15 @@ class Consumer {
     // 16 of K further on, in a descriptor's units.
     constexpr int kAStep = V::kAAlongK ? 2 : kLineBytes;
     constexpr int kBStep = V::kBAlongK ? 2 : kLineBytes;
-    const bool copied = !args_.a_is_mapped || !args_.b_is_mapped;
+    const bool copied = !Plain && !(args_.a_is_mapped && args_.b_is_mapped);
+    const std::uint64_t first_a =
+        describe_slabs(ring_.start_address() + warp_ / 4 * 64 * kLineBytes);
+    const std::uint64_t first_b = describe_slabs(ring_.start_address() + args_.a_bytes);
     int previous = 0;
 #pragma unroll 1
     for (int step = 0; step < steps; ++step) {
-      const std::uint64_t a = describe_slabs(ring_.memory() + warp_ / 4 * 64 * kLineBytes);
-      const std::uint64_t b = describe_slabs(ring_.memory() + args_.a_bytes);
+      const std::uint64_t a = first_a + ring_.offset() / 16;
+      const std::uint64_t b = first_b + ring_.offset() / 16;
       ring_.wait_until_full();
       if (copied) fence_shared_for_wgmma();
       begin_wgmma();
@@ -99,7 +103,7 @@ class Consumer {
     auto* tile = reinterpret_cast<float*>(ring_.start());
     sync_threads<Shape::kConsumerThreads>();
     if (warp_ * 16 < work.rows) write<kColumns / 8, kPitch>(tile + warp_ * 16 * kPitch, sums, 0);
-    finish_tile<Shape::kRows, kColumns, 1, Shape::kConsumerThreads>(common_, work, tile);
+    finish_tile<Shape::kRows, kColumns, 1, Shape::kConsumerThreads, Plain>(common_, work, tile);
   }
 
   TILEMUL_DEVICE std::byte* staging() const {
@@ -130,40 +134,65 @@ class Consumer {
     }
   }
 
-  TILEMUL_DEVICE bool is_only_scaled(const Work& work) const {
+  // The tensor cores idle during the epilogue, so the commonest one rounds before it stages, which
+  // halves the traffic. Its loop is rolled, because code that runs once must first be fetched.
+  TILEMUL_DEVICE void store_scaled(const Work& work, const Sums& sums) const {
     const Operand& y = common_.y;
-    return common_.bias.data == nullptr && common_.activation == Activation::none &&
-           y.type != Type::f32 && y.lines_are_dense && y.alignment == 16 && work.columns % 8 == 0;
+    std::byte* to = work.at(y, work.row + warp_ * 16, work.column);
+    const int rows = min(16, work.rows - warp_ * 16);
+    const bool wide = y.alignment == 16 && work.columns % 8 == 0;
+#pragma unroll 1
+    for (int start = 0; start < work.columns; start += 64) {
+#pragma unroll
+      for (int first = 0; first < kColumns; first += 64) {
+        if (kColumns <= 64 || first == start) write_rounded(sums, first);
+      }
+      sync_warp();
+      if (wide) {
+        store_staged<uint4>(to + start * 2, rows, work.columns - start);
+      } else {
+        store_staged<std::uint16_t>(to + start * 2, rows, work.columns - start);
+      }
+      sync_warp();
+    }
   }
 
-  // The tensor cores idle during the epilogue, so the commonest one rounds before it stages, which
-  // halves the traffic, and has no branches.
-  TILEMUL_DEVICE void store_scaled(const Work& work, const Sums& sums) const {
-    constexpr int kPitch = kLineBytes + 16;
-    const Operand& y = common_.y;
-    const int row = warp_ * 16 + lane_ / 8;
-    const int column = lane_ % 8 * 8;
-    std::byte* to = work.at(y, work.row + row, work.column + column);
-    std::byte* written = staging() + lane_ / 4 * kPitch + lane_ % 4 * 4;
-    const std::byte* read = staging() + lane_ / 8 * kPitch + column * 2;
+  // Stages this warp's 16 rows, at 64 columns from `first`.
+  TILEMUL_DEVICE void write_rounded(const Sums& sums, int first) const {
+    std::byte* line = staging() + lane_ % 16 * kRoundedPitch + lane_ / 16 * 16;
 #pragma unroll
-    for (int first = 0; first < kColumns; first += 64) {
+    for (int column = 0; column < 64; column += 16) {
+      if (first + column >= kColumns) break;
+      std::uint32_t pairs[4];
 #pragma unroll
-      for (int i = 0; i < 16; ++i) {
-        if (first + i / 2 * 8 >= kColumns) break;
-        const float* two = sums + first / 2 + 2 * i;
-        as<std::uint32_t>(written + i % 2 * 8 * kPitch + i / 2 * 16) =
-            narrow_pair(y.type, two[0] * common_.alpha, two[1] * common_.alpha);
+      for (int i = 0; i < 4; ++i) {
+        const float* two = sums + (first + column) / 2 + 2 * i;
+        pairs[i] = narrow_pair(common_.y.type, two[0] * common_.alpha, two[1] * common_.alpha);
       }
-      sync_warp();
+      store_matrices(line + column * 2, pairs);
+    }
+  }
+
+  // Neighbouring lanes take neighbouring pieces, so that narrow stores still coalesce.
+  template <class Piece>
+  TILEMUL_DEVICE void store_staged(std::byte* to, int rows, int columns) const {
+    constexpr int kSize = sizeof(Piece);
+    constexpr int kLanes = kSize == 16 ? 8 : 32;
+    const std::int64_t stride = common_.y.row_stride;
+    const int first = lane_ / kLanes;
+#pragma unroll 1
+    for (int byte = lane_ % kLanes * kSize; byte < min(columns, 64) * 2; byte += kLanes * kSize) {
+      Piece pieces[kLanes / 2];
 #pragma unroll
-      for (int i = 0; i < 16; i += 4) {
-        const uint4 chunk = as<uint4>(read + i * kPitch);
-        if (row + i < work.rows && first + column < work.columns) {
-          as<uint4>(to + i * y.row_stride + first * 2) = chunk;
-        }
+      for (int i = 0; i < kLanes / 2; ++i) {
+        pieces[i] = as<Piece>(staging() + (first + i * 32 / kLanes) * kRoundedPitch + byte);
       }
-      sync_warp();
+      std::byte* place = to + first * stride + byte;
+#pragma unroll
+      for (int i = 0; i < kLanes / 2; ++i) {
+        if (first + i * 32 / kLanes < rows) as<Piece>(place) = pieces[i];
+        place += 32 / kLanes * stride;
+      }
     }
   }
 
@@ -174,45 +203,52 @@ class Consumer {
   int lane_ = thread_index() % 32;
 };
 
-template <class Shape>
+// `Plain` promises that both operands are mapped, and that the call is only scaled. Y has 16 bits,
+// unless K is split over a cluster.
+template <class Shape, bool Plain>
 TILEMUL_DEVICE void multiply_tiles(const WgmmaArguments& args) {
   constexpr int kConsumerWarps = Shape::kConsumerThreads / 32;
-  const int warp = warp_index();
-  const int producer_thread = thread_index() - Shape::kConsumerThreads;
-  const bool mapped = args.a_is_mapped && args.b_is_mapped;
-  if (producer_thread == 0) {
-    if (args.a_is_mapped) prefetch_map(args.a_map);
-    if (args.b_is_mapped) prefetch_map(args.b_map);
-  }
-  if (thread_index() < args.stages) {
-    init_barrier(Ring<Shape>::full(thread_index()), mapped ? 1 : 1 + 128);
-    init_barrier(Ring<Shape>::empty(thread_index()), kConsumerWarps);
-    publish_barriers();
-  }
-  sync_threads<Shape::kThreads>();
-
-  // Three warpgroups start with 168 registers a thread, and 88 + 2 * 208 is as many.
+  // Three warpgroups start with 168 registers a thread, and 120 + 2 * 192 is as many.
   constexpr bool kMovesRegisters = Shape::kThreads == 384;
-  if (warp >= kConsumerWarps) {
-    if constexpr (kMovesRegisters) shrink_registers<88>();
-    if (!mapped) {
-      produce_copied<Shape>(args, producer_thread);
-    } else {
-      produce_mapped<Shape>(args, warp - kConsumerWarps);
-    }
+  const int warp = for_whole_warp(thread_index() / 32);
+  const bool mapped = Plain || (args.a_is_mapped && args.b_is_mapped);
+  // nvcc lays the second branch out first, so the first loads need no jump to cold code.
+  if (warp < kConsumerWarps) {
+    const Ring<Shape> ring(args);
+    if (warp == 0 && is_elected()) ring.init(mapped ? 1 : 1 + 128, kConsumerWarps);
+    sync_threads<Shape::kThreads>();
+    let_next_kernel_start();
+    if constexpr (kMovesRegisters) grow_registers<192>();
+    Consumer<Shape, Plain>(args, warp).run();
   } else {
-    if constexpr (kMovesRegisters) grow_registers<208>();
-    Consumer<Shape>(args, warp).run();
+    // The producers find their first tile while the consumers set up the barriers.
+    if (is_elected()) {
+      if (args.b_is_mapped && warp == kConsumerWarps) prefetch_map(args.b_map);
+      if (args.a_is_mapped && warp == kConsumerWarps + 1) prefetch_map(args.a_map);
+    }
+    const Work work =
+        find_work<Shape::kRows, Shape::kColumns, Shape::kDepth>(args.common, block_index());
+    sync_threads<Shape::kThreads>();
+    if constexpr (kMovesRegisters) shrink_registers<120>();
+    wait_for_previous_kernel();
+    if (!mapped) {
+      produce_copied<Shape>(args, thread_index() - Shape::kConsumerThreads);
+    } else {
+      produce_mapped<Shape>(args, work, warp - kConsumerWarps);
+    }
   }
 }
 
 }  // namespace
 
-#define TILEMUL_DEFINE(rows, columns)                                             \
-  TILEMUL_KERNEL(wgmma_##rows##x##columns, (WgmmaShape<rows, columns>::kThreads), \
-                 (WgmmaShape<rows, columns>::kBlocksPerSm), WgmmaArguments) {     \
-    multiply_tiles<WgmmaShape<rows, columns>>(args);                              \
+#define TILEMUL_DEFINE_AS(name, rows, columns, plain)                         \
+  TILEMUL_KERNEL(name, (WgmmaShape<rows, columns>::kThreads),                 \
+                 (WgmmaShape<rows, columns>::kBlocksPerSm), WgmmaArguments) { \
+    multiply_tiles<WgmmaShape<rows, columns>, plain>(args);                   \
   }
+#define TILEMUL_DEFINE(rows, columns)                               \
+  TILEMUL_DEFINE_AS(wgmma_##rows##x##columns, rows, columns, false) \
+  TILEMUL_DEFINE_AS(wgmma_##rows##x##columns##_plain, rows, columns, true)
 TILEMUL_WGMMA_KERNELS(TILEMUL_DEFINE)
 
 }  // namespace tilemul::gpu

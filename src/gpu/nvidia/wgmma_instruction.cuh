@@ -11,8 +11,10 @@ namespace tilemul::gpu {
 // clang-format off
 #define TILEMUL_NAMES_32 \
   "%3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15, %16, %17, %18"
-#define TILEMUL_NAMES_64 TILEMUL_NAMES_32 \
-  ", %19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31, %32, %33, %34"
+#define TILEMUL_NAMES_48 TILEMUL_NAMES_32 \
+  ", %19, %20, %21, %22, %23, %24, %25, %26"
+#define TILEMUL_NAMES_64 TILEMUL_NAMES_48 \
+  ", %27, %28, %29, %30, %31, %32, %33, %34"
 #define TILEMUL_NAMES_80 TILEMUL_NAMES_64 \
   ", %35, %36, %37, %38, %39, %40, %41, %42"
 #define TILEMUL_NAMES_112 TILEMUL_NAMES_80 \
@@ -31,7 +33,8 @@ namespace tilemul::gpu {
 #define TILEMUL_8(i) TILEMUL_4(i), TILEMUL_4(i + 4)
 #define TILEMUL_16(i) TILEMUL_8(i), TILEMUL_8(i + 8)
 #define TILEMUL_SUMS_32 TILEMUL_16(0)
-#define TILEMUL_SUMS_64 TILEMUL_SUMS_32, TILEMUL_16(16)
+#define TILEMUL_SUMS_48 TILEMUL_SUMS_32, TILEMUL_8(16)
+#define TILEMUL_SUMS_64 TILEMUL_SUMS_48, TILEMUL_8(24)
 #define TILEMUL_SUMS_80 TILEMUL_SUMS_64, TILEMUL_8(32)
 #define TILEMUL_SUMS_112 TILEMUL_SUMS_80, TILEMUL_16(40)
 #define TILEMUL_SUMS_128 TILEMUL_SUMS_112, TILEMUL_8(56)
@@ -60,6 +63,7 @@ namespace tilemul::gpu {
     }                                                                                    \
   }
 TILEMUL_DEFINE_WGMMA(32, "%19, %20")
+TILEMUL_DEFINE_WGMMA(48, "%27, %28")
 TILEMUL_DEFINE_WGMMA(64, "%35, %36")
 TILEMUL_DEFINE_WGMMA(80, "%43, %44")
 TILEMUL_DEFINE_WGMMA(112, "%59, %60")

@@ -38,23 +38,34 @@ class Current {
   bool pushed_;
 };
 
-// A launch as the driver takes it. `config` points at `cluster`.
+// A launch as the driver takes it. `config` points at `attributes`.
 struct Configuration {
   explicit Configuration(const Launch& launch) {
-    cluster.id = CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION;
-    cluster.value.clusterDim = {static_cast<unsigned>(launch.cluster), 1, 1};
     config.gridDimX = launch.blocks;
     config.blockDimX = launch.kernel->threads;
     config.gridDimY = config.gridDimZ = config.blockDimY = config.blockDimZ = 1;
     config.sharedMemBytes = launch.shared_bytes;
     config.hStream = static_cast<CUstream>(launch.stream);
-    config.attrs = &cluster;
-    config.numAttrs = launch.cluster > 1 ? 1 : 0;
+    config.attrs = attributes.data();
+    if (launch.cluster > 1) {
+      add(CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION).clusterDim = {
+          static_cast<unsigned>(launch.cluster), 1, 1};
+    }
+    if (launch.starts_early) {
+      add(CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION)
+          .programmaticStreamSerializationAllowed = 1;
+    }
   }
   Configuration(const Configuration&) = delete;
   Configuration& operator=(const Configuration&) = delete;
 
-  CUlaunchAttribute cluster{};
+  CUlaunchAttributeValue& add(CUlaunchAttributeID id) {
+    CUlaunchAttribute& attribute = attributes[config.numAttrs++];
+    attribute.id = id;
+    return attribute.value;
+  }
+
+  std::array<CUlaunchAttribute, 2> attributes{};
   CUlaunchConfig config{};
 };
 
@@ -113,9 +124,9 @@ class CudaDriver final : public Driver {
     const Current current(cuda_, context_);
     const Configuration configuration(launch);
     void* arguments = const_cast<void*>(launch.arguments);
-    cuda_.check(cuda_.cuLaunchKernelEx(&configuration.config, function_of(*launch.kernel),
-                                       &arguments, nullptr),
-                launch.kernel->name);
+    cuda_.check(
+        cuda_.cuLaunchKernelEx(&configuration.config, function_of(launch), &arguments, nullptr),
+        launch.kernel->name);
   }
 
   TensorMap map(const Tensor& tensor) override {
@@ -127,6 +138,7 @@ class CudaDriver final : public Driver {
                     &map, CU_TENSOR_MAP_DATA_TYPE_UINT16, box.size(), tensor.data,
                     tensor.extents.data(), tensor.strides.data(), box.data(), steps.data(),
                     CU_TENSOR_MAP_INTERLEAVE_NONE, CU_TENSOR_MAP_SWIZZLE_128B,
+
                     CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE),
                 "describing an operand to the tensor copy engine");
     return std::bit_cast<TensorMap>(map);
@@ -145,14 +157,20 @@ class CudaDriver final : public Driver {
   }
 
  private:
+  struct Functions {
+    CUfunction general = nullptr;
+    CUfunction plain = nullptr;
+  };
+
   int attribute(CUdevice_attribute which) const {
     int value = 0;
     cuda_.check(cuda_.cuDeviceGetAttribute(&value, which, handle_), "describing the GPU");
     return value;
   }
 
-  CUfunction function_of(const Kernel& kernel) const {
-    return functions_[&kernel - all_kernels().data()];
+  CUfunction function_of(const Launch& launch) const {
+    const Functions& functions = functions_[launch.kernel - all_kernels().data()];
+    return launch.is_plain ? functions.plain : functions.general;
   }
 
   void describe_device() {
@@ -177,12 +195,21 @@ class CudaDriver final : public Driver {
         std::max<std::int64_t>(1, traffic / std::max(1, attribute(CU_DEVICE_ATTRIBUTE_CLOCK_RATE)));
   }
 
+  CUfunction load_function(CUmodule module, const char* name) const {
+    const int most_shared = attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN);
+    CUfunction function = nullptr;
+    cuda_.check(cuda_.cuModuleGetFunction(&function, module, name), name);
+    cuda_.check(cuda_.cuFuncSetAttribute(function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
+                                         most_shared),
+                name);
+    return function;
+  }
+
   // All now, because loading may synchronise, which a call must never do.
   void load_kernels() {
-    const int most_shared = attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN);
     std::map<const void*, CUmodule> modules;
     for (const Kernel& kernel : all_kernels()) {
-      CUfunction& function = functions_.emplace_back();
+      Functions& functions = functions_.emplace_back();
       if (!kernel.runs_on(device_)) continue;
       const void* image = image_of(kernel.family);
       CUmodule& module = modules[image];
@@ -195,20 +222,18 @@ class CudaDriver final : public Driver {
         }
         cuda_.check(result, "loading the kernels");
       }
-      cuda_.check(cuda_.cuModuleGetFunction(&function, module, kernel.name), kernel.name);
-      cuda_.check(cuda_.cuFuncSetAttribute(
-                      function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, most_shared),
-                  kernel.name);
+      functions.general = load_function(module, kernel.name);
+      if (kernel.plain_name != nullptr) functions.plain = load_function(module, kernel.plain_name);
     }
   }
 
   void count_clusters() {
-    const Kernel& kernel = product_kernels().back();
+    const Kernel& kernel = all_kernels().back();
     for (int size = 2; size <= kLargestCluster; ++size) {
       const Configuration one_block_an_sm({&kernel, static_cast<std::uint32_t>(size), size,
                                            device_.shared_bytes_per_sm * 3 / 4, nullptr, nullptr});
-      cuda_.check(cuda_.cuOccupancyMaxActiveClusters(&device_.clusters[size], function_of(kernel),
-                                                     &one_block_an_sm.config),
+      cuda_.check(cuda_.cuOccupancyMaxActiveClusters(
+                      &device_.clusters[size], functions_.back().general, &one_block_an_sm.config),
                   "counting the GPU's clusters");
     }
   }
@@ -232,7 +257,7 @@ class CudaDriver final : public Driver {
   CUcontext context_ = nullptr;
   CUmemoryPool pool_ = nullptr;
   Device device_;
-  std::vector<CUfunction> functions_;  // in the order of all_kernels()
+  std::vector<Functions> functions_;  // in the order of all_kernels()
 };
 
 }  // namespace

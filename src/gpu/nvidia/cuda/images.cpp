@@ -6,6 +6,7 @@
       ":\n.incbin \"" TILEMUL_IMAGE_DIR "/" file ".fatbin\"\n.popsection");                  \
   extern "C" [[gnu::visibility("hidden")]] const unsigned char symbol[]  // NOLINT
 
+TILEMUL_EMBED(tilemul_flat_image, "flat");
 TILEMUL_EMBED(tilemul_fma_image, "fma");
 TILEMUL_EMBED(tilemul_gemv_image, "gemv");
 TILEMUL_EMBED(tilemul_mma_image, "mma");
@@ -18,6 +19,7 @@ const void* image_of(Family family) {
   switch (family) {
     case Family::dot:
     case Family::axpy: return tilemul_gemv_image;
+    case Family::flat: return tilemul_flat_image;
     case Family::fma: return tilemul_fma_image;
     case Family::mma: return tilemul_mma_image;
     case Family::wgmma: return tilemul_wgmma_image;
