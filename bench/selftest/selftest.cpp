@@ -41,7 +41,9 @@ void test_mxfp4_kernel(const support::KernelInfo& kernel) {
     trial.m = m;
     trial.n = n;
     trial.k = k;
-    trial.kernel = m == kernel.rows ? kernel.name : "";
+    const bool reached =
+        !kernel.in_place_only || trial.mxfp4_layout == standard || trial.mxfp4_layout == gguf;
+    trial.kernel = reached && m == kernel.rows ? kernel.name : "";
     run(context, trial);
   };
   for (const QuantizeA mode : {QuantizeA::none, QuantizeA::int8, QuantizeA::mxfp4}) {
@@ -50,9 +52,9 @@ void test_mxfp4_kernel(const support::KernelInfo& kernel) {
     for (const mxfp4::Layout layout : {standard, aiter, gguf, nvidia}) {
       trial.mxfp4_layout = layout;
       trial.packed = layout == nvidia;
-      attempt(kernel.rows, 2 * kernel.columns, 320);
+      attempt(kernel.rows, 4 * kernel.columns, 320);
       if (layout != aiter)
-        attempt(2 * kernel.rows + 1, kernel.columns + 3, trial.packed ? 8288 : 32);
+        attempt(2 * kernel.rows + 1, kernel.columns + 3, trial.packed ? 8288 : 288);
     }
   }
 }

@@ -66,7 +66,8 @@ std::vector<KernelInfo> mxfp4_kernels() {
     for (const cpu::mx::Kernel& kernel : usable->mx->kernels) {
       list.push_back({cpu::name_of(*usable, kernel), usable->name, DType::mxfp4, true, kernel.rows,
                       kernel.columns,
-                      is_quantized(kernel.family) ? QuantizeA::int8 : QuantizeA::none});
+                      is_quantized(kernel.family) ? QuantizeA::int8 : QuantizeA::none,
+                      kernel.family == cpu::mx::Family::dot});
     }
   }
   return list;

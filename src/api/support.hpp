@@ -36,6 +36,7 @@ struct KernelInfo {
   int rows = 0;          // its tile
   int columns = 0;
   QuantizeA quantize_a = QuantizeA::none;  // those for int8 serve the mxfp4 mode too
+  bool in_place_only = false;  // takes just standard and GGUF weights, unpacked, with K from 256
 };
 
 // The kernels that this CPU can run.

@@ -84,7 +84,7 @@ std::string name_of(const InstructionSet& isa, const Kernel& kernel) {
 
 std::string name_of(const InstructionSet& isa, const mx::Kernel& kernel) {
   constexpr std::array<const char*, mx::kFamilyCount> kFamilies = {"floats", "integer", "widened",
-                                                                   "decoded"};
+                                                                   "decoded", "dot"};
   return core::concat(isa.name, " ", kFamilies[static_cast<std::size_t>(kernel.family)], " mxfp4 ",
                       kernel.rows, "x", kernel.columns);
 }

@@ -55,8 +55,8 @@ TEST(Mxfp4Accuracy, OfEachModeOnNormalData) {
     double total;
   };
   for (const Expected& expected :
-       {Expected{QuantizeA::none, 2e-7, 0.112}, Expected{QuantizeA::int8, 0.0054, 0.112},
-        Expected{QuantizeA::mxfp4, 0.112, 0.158}}) {
+       {Expected{QuantizeA::none, 2.3e-7, 0.114}, Expected{QuantizeA::int8, 0.0053, 0.114},
+        Expected{QuantizeA::mxfp4, 0.111, 0.158}}) {
     std::vector<float> y(kM * kN);
     matmul(cpu, {a.data(), {kM, kK}}, weights, {y.data(), {kM, kN}},
            {.trans_b = true, .quantize_a = expected.mode});

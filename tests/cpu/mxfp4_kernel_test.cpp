@@ -28,13 +28,16 @@ std::vector<KernelAndMode> kernels_and_modes() {
 class Mxfp4Kernel : public ::testing::TestWithParam<KernelAndMode> {
  protected:
   Product product_of(int m, int n, int blocks, Values values = Values::integers) const {
+    if (kernel_.in_place_only) blocks += 7;
     return make_mxfp4_product({"tile", 1, m, n, blocks * kBlock}, values, mode_);
   }
 
   // In place and packed, with every operand ending at a guard page and then starting at one.
   void expect_correct_between_guards(Product product) {
     const Reference expected = reference(product);
-    const auto kinds = layouts_for(product.b_shape());
+    const auto kinds = kernel_.in_place_only
+                           ? std::vector{mxfp4::Layout::standard, mxfp4::Layout::gguf}
+                           : layouts_for(product.b_shape());
     for (const Guard guard : {Guard::after, Guard::before}) {
       product.a_layout.guard = product.y_layout.guard = guard;
       product.weights_layout = {kinds[turn_ % kinds.size()], {.guard = guard}, {.guard = guard}};
@@ -64,6 +67,10 @@ INSTANTIATE_TEST_SUITE_P(
 
 TEST_P(Mxfp4Kernel, IsForcedAndExactInEachForm) {
   for_each_form_of_weights(product_of(rows_, 16 * columns_, 4), [&](const Product& product) {
+    const mxfp4::Layout layout = product.weights_layout.kind;
+    if (kernel_.in_place_only &&
+        (product.packed || layout == mxfp4::Layout::aiter || layout == mxfp4::Layout::nvidia))
+      return;
     const std::string plan = Call(target_, product).explain();
     EXPECT_NE(plan.substr(0, plan.find('\n')).find(kernel_.name), std::string::npos) << plan;
     EXPECT_TRUE(is_correct(target_, product));
@@ -80,7 +87,7 @@ TEST_P(Mxfp4Kernel, IsExactOnEdges) {
   for (int blocks = 1; blocks <= 18 && !HasFailure(); ++blocks) {
     expect_correct_between_guards(product_of(rows_, columns_ + blocks % 2, blocks));
   }
-  for (const int blocks : {65, 90, 513}) {
+  for (const int blocks : {65, 90, 513, 1020}) {
     expect_correct_between_guards(product_of(rows_ + 1, columns_ + 3, blocks));
   }
 }

@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "core/buffer.hpp"
+#include "core/integers.hpp"
 #include "cpu/instruction_sets.hpp"
 #include "cpu/machine.hpp"
 
@@ -48,10 +49,11 @@ void time_kernel(benchmark::State& state, const Kernel* kernel) {
   report_flops(state, 2.0 * kernel->rows * kColumns * kDepth);
 }
 
-// One chunk of one tile, from packed or expanded panels.
+// One chunk of one tile.
 void time_mxfp4_kernel(benchmark::State& state, const mx::Kernel* kernel) {
   const std::int64_t rows = kernel->family == mx::Family::decoded ? 16 : kernel->rows;
-  const std::int64_t panels = kernel->columns / kPanel;
+  const std::int64_t panels = core::ceil_div(kernel->columns, kPanel);
+  const auto source = kernel->family == mx::Family::dot ? mx::Source::rows : mx::Source::packed;
   const core::Buffer a(rows * mx::kChunk * 4);
   const core::Buffer b(panels * mx::kChunkBlocks * mx::kWidenedBlockBytes);
   const core::Buffer sums(rows * kernel->columns * 4);
@@ -63,13 +65,16 @@ void time_mxfp4_kernel(benchmark::State& state, const mx::Kernel* kernel) {
   strip.a_row_stride = mx::kChunk * 4;
   strip.b.data = b.data();
   strip.b.panel_stride = mx::kChunkBlocks * mx::kPackedBlockBytes;
+  strip.b.row_stride = mx::kChunkBlocks * mx::kCodeBytes;
+  strip.b.scales = b.data();
   strip.rows = rows;
+  strip.columns = kernel->columns;
   strip.panels = panels;
   strip.blocks = mx::kChunkBlocks;
   strip.sums = reinterpret_cast<float*>(sums.data());
   strip.sums_stride = kernel->columns;
   strip.ahead = reinterpret_cast<std::uintptr_t>(b.data());
-  while (state.KeepRunning()) kernel->run[static_cast<int>(mx::Source::packed)](strip);
+  while (state.KeepRunning()) kernel->run[static_cast<int>(source)](strip);
   report_flops(state, 2.0 * rows * kernel->columns * mx::kChunk);
 }
 

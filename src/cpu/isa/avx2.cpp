@@ -29,6 +29,7 @@ struct Avx2 {
   static constexpr int kMxIntegerPanels[] = {4, 2, 1, 1};
   // 6 integer sums, 6 f32 sums, a broadcast, a product and a constant.
   static constexpr int kMxDecodedPanels = 3;
+  static constexpr int kMxDotRows = 2;
 
   TILEMUL_INLINE static Vec broadcast(float x) { return _mm256_set1_ps(x); }
   TILEMUL_INLINE static Vec fma(Vec a, Vec b, Vec c) { return _mm256_fmadd_ps(a, b, c); }
@@ -181,6 +182,40 @@ struct Avx2 {
     __m256i result = _mm256_add_epi16(raw(sums), _mm256_maddubs_epi16(raw(u), raw(s)));
     asm volatile("" : "+x"(result));
     return reinterpret_cast<Bits>(result);
+  }
+
+  template <int Stride>
+  TILEMUL_INLINE static Bits load_blocks(const std::byte* from) {
+    return reinterpret_cast<Bits>(Stride == 16 ? load<Type::f32>(from)
+                                               : join(load_half(from), load_half(from + Stride)));
+  }
+
+  template <int Stride>
+  TILEMUL_INLINE static Bits load_block_scales(const std::byte* from) {
+    __m256i bytes;
+    if constexpr (Stride == 1) {
+      bytes = _mm256_set1_epi64x(static_cast<std::int64_t>(load_piece<std::uint64_t>(from)));
+    } else {
+      // Scale i, at 17i, is byte i of the 16 at 16i.
+      static_assert(Stride == 17);
+      const auto pair = [&](int i) TILEMUL_LAMBDA { return raw(load<Type::f32>(from + 32 * i)); };
+      bytes = _mm256_blend_epi16(
+          _mm256_blend_epi16(_mm256_blend_epi16(pair(0), pair(1), 2), pair(2), 4), pair(3), 8);
+    }
+    return reinterpret_cast<Bits>(
+        _mm256_shuffle_epi8(bytes, raw(Bits{0, 2, 4, 6, 1, 3, 5, 7} | 0xFFFFFF00U)));
+  }
+
+  TILEMUL_INLINE static Bits sum_blocks(const Bits (&sums)[4], Bits start) {
+    const auto pairs = [](Bits a, Bits b) TILEMUL_LAMBDA {
+      return _mm256_add_epi16(_mm256_unpacklo_epi32(raw(a), raw(b)),
+                              _mm256_unpackhi_epi32(raw(a), raw(b)));
+    };
+    const __m256i ab = pairs(sums[0], sums[1]);
+    const __m256i cd = pairs(sums[2], sums[3]);
+    const __m256i all =
+        _mm256_add_epi16(_mm256_blend_epi32(ab, cd, 0xCC), _mm256_alignr_epi8(cd, ab, 8));
+    return reinterpret_cast<Bits>(_mm256_add_epi16(all, raw(start)));
   }
 
   TILEMUL_INLINE static std::uint32_t fold_sums(Bits sums) {

@@ -23,6 +23,7 @@ struct Portable {
   static constexpr int kMxFloatPanels[] = {1};
   static constexpr int kMxIntegerPanels[] = {1};
   static constexpr int kMxDecodedPanels = 1;
+  static constexpr int kMxDotRows = 1;
 
   TILEMUL_INLINE static Vec broadcast(float x) { return Vec{x, x, x, x}; }
   TILEMUL_INLINE static Vec fma(Vec a, Vec b, Vec c) { return a * b + c; }
@@ -104,8 +105,7 @@ struct Portable {
   }
 
   TILEMUL_INLINE static Bits load_widened_bytes(const std::byte* from) {
-    const auto byte = [&](int i) { return static_cast<std::uint32_t>(from[i]); };
-    return Bits{byte(0), byte(1), byte(2), byte(3)};
+    return load_block_scales<1>(from);
   }
 
   TILEMUL_INLINE static Bytes narrow_to_bytes(const Bits (&lanes)[4]) {
@@ -161,6 +161,26 @@ struct Portable {
                                         (x & 255) * high_byte(y << 8) + (x >> 8) * high_byte(y));
     keep_in_register(result);
     return reinterpret_cast<Bits>(result);
+  }
+
+  template <int Stride>
+  TILEMUL_INLINE static Bits load_blocks(const std::byte* from) {
+    return reinterpret_cast<Bits>(load<Type::f32>(from));
+  }
+
+  template <int Stride>
+  TILEMUL_INLINE static Bits load_block_scales(const std::byte* from) {
+    const auto byte = [&](int i) { return static_cast<std::uint32_t>(from[i * Stride]); };
+    return Bits{byte(0), byte(1), byte(2), byte(3)};
+  }
+
+  TILEMUL_INLINE static Bits sum_blocks(const Bits (&sums)[4], Bits start) {
+    Vec parts[4];
+    std::memcpy(parts, sums, sizeof parts);
+    transpose(parts);
+    auto total = reinterpret_cast<Words>(start);
+    TILEMUL_UNROLL for (const Vec& part : parts) total += reinterpret_cast<Words>(part);
+    return reinterpret_cast<Bits>(total);
   }
 
   TILEMUL_INLINE static std::uint32_t fold_sums(Bits sums) {

@@ -5,9 +5,9 @@
 // four words, and then the high ones. A is prepared in that order.
 //
 // Every kernel sums a block from zero, in that order or exactly, and adds it to the running sum
-// with one multiply-add by its scale. So all kernels of a mode give the same bits. The running sums
-// are too large by a power of two (see `excess_of`), which spares the kernels every test for
-// extreme scales: what goes wrong is not finite, and repair.hpp mends it.
+// with one multiply-add by its scale. So the kernels of a mode, `dot` apart, give the same bits.
+// The running sums are too large by a power of two (see `excess_of`), which spares the kernels
+// every test for extreme scales: what goes wrong is not finite, and repair.hpp mends it.
 #pragma once
 
 #include <array>
@@ -61,7 +61,7 @@ inline constexpr int kActivationOffset = 128;
 struct IntegerBlock {
   std::array<std::uint8_t, kBlock> values;
   float scale;          // NaN if the block is not finite
-  std::uint32_t start;  // for the `integer` family
+  std::uint32_t start;  // for the `integer` and `dot` families
 };
 
 enum class Family {
@@ -69,14 +69,15 @@ enum class Family {
   integer,  // decodes in registers to unsigned bytes, and multiplies by signed ones
   widened,  // multiplies widened panels by f32
   decoded,  // multiplies decoded panels by unsigned bytes, for any number of rows
+  dot,      // as `integer`, but along K, so with other bits; never for packed weights
 };
-inline constexpr int kFamilyCount = 4;
+inline constexpr int kFamilyCount = 5;
 
 constexpr bool is_quantized(Family family) {
-  return family == Family::integer || family == Family::decoded;
+  return family != Family::floats && family != Family::widened;
 }
 constexpr bool is_direct(Family family) {
-  return family == Family::floats || family == Family::integer;
+  return family != Family::widened && family != Family::decoded;
 }
 
 enum class Source {
@@ -92,8 +93,9 @@ struct Codes {
   std::int64_t panel_stride;
   std::int64_t row_stride;  // these two are not for Source::packed
   std::int64_t block_stride;
-  const std::byte* scales;  // for Source::rows: [panel][block][column]
-  std::int64_t scale_panel_stride;
+  // For Source::rows: [panel][block][column], or for the `dot` family [column][block].
+  const std::byte* scales;
+  std::int64_t scale_stride;  // of the first of those axes
 };
 
 struct Strip {
@@ -103,9 +105,10 @@ struct Strip {
   Codes b;
   std::int64_t rows;  // for the `decoded` family; the others take as many as their tile has
   std::int64_t panels;
-  std::int64_t blocks;  // at least one, and with expanded panels at most a chunk
+  std::int64_t columns;  // for the `dot` family, which needs no whole panels
+  std::int64_t blocks;   // at least one, and with expanded panels at most a chunk
 
-  float* sums;  // the products are added to these
+  float* sums;  // the products are added to these; the `dot` family takes a segment, and sets them
   std::int64_t sums_stride;
 
   // Weights to prefetch, which the kernel walks through as it goes.
@@ -135,6 +138,7 @@ struct Routines {
   void (*split_pairs)(float* values, std::int64_t blocks);  // even elements first, in each block
   void (*quantize_a)(const float* values, std::int64_t blocks, core::QuantizeA mode, Family family,
                      IntegerBlock* to);
+  void (*arrange_for_dot)(IntegerBlock* chunk, std::int64_t blocks);
   void (*quantize)(const float* values, std::int64_t blocks, formats::mx::Rule rule,
                    std::byte* codes, std::byte* scales);
   void (*dequantize)(const std::byte* codes, const std::byte* scales, std::int64_t blocks,

@@ -18,6 +18,7 @@ using core::round_up;
 constexpr std::int64_t kFloat = sizeof(float);
 constexpr std::int64_t kMaxBlockRows = 384;
 constexpr std::int64_t kMaxGroupColumns = 256;
+constexpr std::int64_t kSegmentBlocks = 32 * kChunkBlocks;
 constexpr std::int64_t kDirectSpanBlocks = 16 * kChunkBlocks;
 
 bool quantizes_a(const Problem& problem) {
@@ -27,6 +28,13 @@ bool quantizes_a(const Problem& problem) {
 std::int64_t chunk_row_bytes(const Problem& problem) {
   const std::int64_t block_bytes = quantizes_a(problem) ? sizeof(IntegerBlock) : kBlock * kFloat;
   return std::min(problem.k / kBlock, kChunkBlocks) * block_bytes;
+}
+
+bool suits_dot(const Problem& problem) {
+  using formats::mx::Layout;
+  const formats::mx::Matrix& b = *problem.mx;
+  return quantizes_a(problem) && problem.k >= kChunk &&
+         (b.layout == Layout::gguf || (b.layout == Layout::standard && b.scale_block_stride == 1));
 }
 
 void choose_kernels(const Problem& problem, const Machine& machine, Plan& plan) {
@@ -39,15 +47,25 @@ void choose_kernels(const Problem& problem, const Machine& machine, Plan& plan) 
   if (problem.m > passes * machine.mx_kernels(plan.family).back().rows) {
     plan.family = quantized ? Family::decoded : Family::widened;
   }
+  // Summing lanes costs each column a fixed amount.
+  if (suits_dot(problem) && problem.k >= 2 * kChunk &&
+      problem.m <= machine.mx_kernels(Family::dot).back().rows) {
+    plan.family = Family::dot;
+  }
   plan.kernels = machine.mx_kernels(plan.family);
   if (const Kernel* forced = machine.forced_mx;
-      forced != nullptr && is_quantized(forced->family) == quantized) {
+      forced != nullptr && is_quantized(forced->family) == quantized &&
+      (forced->family != Family::dot || suits_dot(problem))) {
     plan.family = forced->family;
     plan.kernels = {machine.mx_kernels(plan.family).data(), forced + 1};
   }
 }
 
-std::int64_t group_columns(const Problem& problem, const Plan& plan) {
+std::int64_t group_columns(const Problem& problem, const Plan& plan, int threads) {
+  if (plan.family == Family::dot) {
+    // Wider groups make longer streams, as long as each thread still gets several.
+    return std::clamp(round_down(problem.n / (8 * threads), kPanel), kPanel, 8 * kPanel);
+  }
   if (plan.family == Family::widened) return 4 * kPanel;
   const std::int64_t tile = plan.family != Family::decoded && plan.source != Source::packed
                                 ? kPanel
@@ -117,16 +135,16 @@ void lay_out_scratch(const Problem& problem, Plan& plan) {
   std::int64_t expanded_block = 0;
   if (plan.family == Family::decoded) expanded_block = kDecodedBlockBytes;
   if (plan.family == Family::widened) expanded_block = kWidenedBlockBytes;
-  const bool in_place = plan.source != Source::packed;
+  const bool gathers = plan.source != Source::packed && plan.family != Family::dot;
   const std::int64_t sums_bytes = plan.block_rows * plan.group_columns * kFloat;
 
   WorkerScratch& scratch = plan.scratch;
   scratch.scales = panels * kChunkBlocks * expanded_block;
-  scratch.ragged = scratch.scales + (in_place ? panels * round_up(span, kChunkBlocks) * kPanel : 0);
+  scratch.ragged = scratch.scales + (gathers ? panels * round_up(span, kChunkBlocks) * kPanel : 0);
   scratch.sums =
       scratch.ragged +
-      (in_place && problem.n % kPanel != 0 ? round_up(span * kPackedBlockBytes, kLine) : 0);
-  scratch.total = scratch.sums + (problem.k > kSegmentBlocks * kBlock ? sums_bytes : 0);
+      (gathers && problem.n % kPanel != 0 ? round_up(span * kPackedBlockBytes, kLine) : 0);
+  scratch.total = scratch.sums + (problem.k > plan.segment_blocks * kBlock ? sums_bytes : 0);
   scratch.size = scratch.total + sums_bytes;
   if (plan.workers > 1) scratch.size = apart_by_pages(scratch.size);
 }
@@ -146,7 +164,10 @@ Plan make_plan(const Problem& problem, const Machine& machine, int threads) {
   Plan plan;
   choose_kernels(problem, machine, plan);
   plan.span_blocks = is_direct(plan.family) ? kDirectSpanBlocks : kChunkBlocks;
-  plan.group_columns = group_columns(problem, plan);
+  plan.segment_blocks = kSegmentBlocks;
+  // Each lane takes only a part of the blocks.
+  if (plan.family == Family::dot) plan.span_blocks = plan.segment_blocks = 4 * kSegmentBlocks;
+  plan.group_columns = group_columns(problem, plan, threads);
   cut_blocks(problem, machine, threads, plan);
   lay_out_prepared_a(problem, plan);
   lay_out_scratch(problem, plan);

@@ -2,8 +2,8 @@
 //
 // A is first prepared whole: widened or quantised, and put in the order of the weights' nibbles. Y
 // is cut into blocks, which threads take whole, and those into groups of columns. A group runs
-// through all of K, a span at a time. The segments of K are constant, so nothing that
-// the plan decides affects the bits.
+// through all of K, a span at a time. Only the choice of the `dot` family, which packed
+// weights never get, affects the bits.
 #pragma once
 
 #include <cstdint>
@@ -15,9 +15,6 @@
 #include "cpu/mx/kernel.hpp"
 
 namespace tilemul::cpu::mx {
-
-// Blocks are added in order to give a segment, and segments in order to give the result.
-inline constexpr std::int64_t kSegmentBlocks = 32 * kChunkBlocks;
 
 // One worker's scratch memory, as offsets in bytes.
 struct WorkerScratch {
@@ -34,6 +31,8 @@ struct Plan {
   Source source = Source::packed;
   std::span<const Kernel> kernels;
 
+  // Blocks are added in order to give a segment, and segments in order to give the result.
+  std::int64_t segment_blocks = 0;
   std::int64_t span_blocks = 0;
   std::int64_t group_columns = 0;
   std::int64_t block_rows = 0;

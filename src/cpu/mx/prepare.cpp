@@ -24,10 +24,10 @@ void prepare(const core::Problem& problem, const Plan& plan, const InstructionSe
     for (std::int64_t r = 0; r < rows; ++r) {
       auto* values = reinterpret_cast<float*>(floats.data + r * floats.row_stride);
       if (in_pairs) isa.mx->split_pairs(values, blocks);
-      if (quantized) {
-        isa.mx->quantize_a(values, blocks, problem.quantize_a, plan.family,
-                           reinterpret_cast<IntegerBlock*>(to + r * plan.a_row_stride));
-      }
+      if (!quantized) continue;
+      auto* integers = reinterpret_cast<IntegerBlock*>(to + r * plan.a_row_stride);
+      isa.mx->quantize_a(values, blocks, problem.quantize_a, plan.family, integers);
+      if (plan.family == Family::dot) isa.mx->arrange_for_dot(integers, blocks);
     }
   }
 }

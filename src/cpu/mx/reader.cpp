@@ -105,11 +105,20 @@ Codes read_span(const Weights& weights, const Span& span, std::byte* scales, std
   if (!has_scales_apart(weights.layout)) return codes;
 
   codes.scales = scales;
-  codes.scale_panel_stride = core::round_up(span.blocks, kChunkBlocks) * kPanel;
+  codes.scale_stride = core::round_up(span.blocks, kChunkBlocks) * kPanel;
   for (std::int64_t c = 0; c < span.columns; c += kPanel) {
     gather_scales(weights, span.column + c, std::min(kPanel, span.columns - c), span,
-                  scales + c / kPanel * codes.scale_panel_stride);
+                  scales + c / kPanel * codes.scale_stride);
   }
+  return codes;
+}
+
+Codes point_at_span(const Weights& weights, const Span& span) {
+  Codes codes{};
+  codes.data = weights.codes_at(span.column, span.block);
+  codes.row_stride = weights.row_stride;
+  codes.scales = weights.scale_row(span.column) + weights.scale_offset(span.block);
+  codes.scale_stride = weights.scale_row_stride;
   return codes;
 }
 

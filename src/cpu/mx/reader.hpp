@@ -21,6 +21,9 @@ struct Span {
 // `scales` needs room for the span's, rounded up to a chunk, and `ragged` for one panel's codes.
 Codes read_span(const Weights& weights, const Span& span, std::byte* scales, std::byte* ragged);
 
+// For the `dot` family, which reads any columns, and their scales, where they lie.
+Codes point_at_span(const Weights& weights, const Span& span);
+
 void prefetch_scales(const Weights& weights, const Span& span);
 
 }  // namespace tilemul::cpu::mx

@@ -20,7 +20,7 @@ void Worker::compute(const Block& block, const std::byte* prepared) const {
   const std::int64_t end = block.column + block.columns;
   for (Block group = block; group.column < end; group.column += group.columns) {
     group.columns = std::min(plan_.group_columns, end - group.column);
-    if (plan_.source != Source::packed && group.columns > kPanel) {
+    if (plan_.source != Source::packed && plan_.family != Family::dot && group.columns > kPanel) {
       group.columns = core::round_down(group.columns, kPanel);
     }
     compute_group(group, prepared);
@@ -37,25 +37,30 @@ void Worker::compute_group(const Block& group, const std::byte* prepared) const 
   strip.a_row_stride = plan_.a_row_stride;
   strip.a_chunk_stride = plan_.a_chunk_stride;
   strip.panels = core::ceil_div(group.columns, kPanel);
+  strip.columns = group.columns;
   strip.sums_stride = plan_.group_columns;
   for (Span span{group.column, group.columns, 0, 0}; span.block < blocks;
        span.block += span.blocks) {
     span.blocks = std::min(plan_.span_blocks, blocks - span.block);
-    const bool first_segment = span.block < kSegmentBlocks;
+    const bool first_segment = span.block < plan_.segment_blocks;
     strip.a = prepared + span.block / kChunkBlocks * plan_.a_chunk_stride +
               group.row * plan_.a_row_stride;
-    strip.b =
-        read_span(weights, span, scratch_ + plan_.scratch.scales, scratch_ + plan_.scratch.ragged);
     strip.rows = group.rows;
     strip.blocks = span.blocks;
     strip.sums = first_segment ? total.data : later.data;
-    if (span.block % kSegmentBlocks == 0)
+    if (span.block % plan_.segment_blocks == 0)
       std::fill_n(strip.sums, group.rows * strip.sums_stride, 0.0F);
-    aim_at_next_group(weights, span, strip);
+    if (plan_.family == Family::dot) {
+      strip.b = point_at_span(weights, span);
+    } else {
+      strip.b = read_span(weights, span, scratch_ + plan_.scratch.scales,
+                          scratch_ + plan_.scratch.ragged);
+      aim_at_next_group(weights, span, strip);
+    }
     if (!is_direct(plan_.family)) expand(strip);
     run_strips(strip);
     const std::int64_t reached = span.block + span.blocks;
-    if (!first_segment && (reached % kSegmentBlocks == 0 || reached == blocks)) {
+    if (!first_segment && (reached % plan_.segment_blocks == 0 || reached == blocks)) {
       isa_.add(total, later, group.rows, group.columns);
     }
   }

@@ -1,7 +1,7 @@
 // How kernels read MXFP4 weights. Beyond what simd.hpp lists, an instruction set provides:
 //
 //   Ints, Bytes                      GNU vectors of int32 and int8, as wide as Vec
-//   kMxFloatPanels, kMxIntegerPanels, kMxDecodedPanels     its tile sizes: see table.hpp
+//   kMxFloatPanels, kMxIntegerPanels, kMxDecodedPanels, kMxDotRows   its tile sizes: see table.hpp
 //   load_words_transposed(p, stride, out)    out[j] is word j of kLanes rows of 16 bytes
 //   load_widened_bytes(p)            kLanes bytes, one in each lane
 //   narrow_to_bytes(lanes)           the reverse, for four vectors whose lanes are below 256
@@ -10,9 +10,10 @@
 //   byte_to_float(bytes, i)          signed byte i of each lane, times 2^24
 //   fma_in_place(sum, a, b)          stays where it is written, and keeps `sum` in its register
 //   min(a, b), max(a, b)             of Ints
-//   multiply_bytes(sums, u, s)       adds the products of each lane's four unsigned and signed
-//   bytes fold_sums(sums)                  adds all lanes into one sums_to_floats(sums) right if
-//   each of a block's true sums is at most 32 x 127 x 12
+//   multiply_bytes(sums, u, s)       adds to each lane its four products of unsigned by signed
+//   fold_sums(sums)                  adds all lanes into one
+//   sums_to_floats(sums)             right for true sums of up to 32 x 127 x 12
+//   load_blocks<Stride>(p), load_block_scales<Stride>(p), sum_blocks(sums, start)     see dot.hpp
 //
 // How a lane holds its sum is the instruction set's own affair. It may wrap on the way.
 #pragma once
@@ -46,6 +47,13 @@ TILEMUL_INLINE Vector broadcast_as(const void* from) {
   return reinterpret_cast<Vector>(broadcast_from<Isa>(static_cast<const std::byte*>(from)));
 }
 
+template <class Isa>
+TILEMUL_INLINE typename Isa::Vec scale_factors(typename Isa::Bits exponents) {
+  using Ints = typename Isa::Ints;
+  return reinterpret_cast<typename Isa::Vec>(
+      Isa::min(reinterpret_cast<Ints>(exponents) + 1, Ints{} + 255) << 23);
+}
+
 // One block of kLanes columns.
 template <class Isa, Source S>
 class BlockCodes {
@@ -64,8 +72,7 @@ class BlockCodes {
       rows_ = block + column * codes.row_stride;
       row_stride_ = codes.row_stride;
       Isa::load_words_transposed(rows_, row_stride_, words_);
-      if constexpr (S == Source::rows)
-        scales_ = codes.scales + panel * codes.scale_panel_stride + column;
+      if constexpr (S == Source::rows) scales_ = codes.scales + panel * codes.scale_stride + column;
     }
   }
 
@@ -76,10 +83,7 @@ class BlockCodes {
     return (index < 4 ? word : word >> 4) & 0x0F0F0F0FU;
   }
 
-  TILEMUL_INLINE typename Isa::Vec scales() const {
-    const auto next = reinterpret_cast<typename Isa::Ints>(exponents()) + 1;
-    return reinterpret_cast<typename Isa::Vec>(Isa::min(next, typename Isa::Ints{} + 255) << 23);
-  }
+  TILEMUL_INLINE typename Isa::Vec scales() const { return scale_factors<Isa>(exponents()); }
 
  private:
   TILEMUL_INLINE Bits exponents() const {
@@ -105,7 +109,7 @@ TILEMUL_INLINE void next_block(Codes& codes) {
 template <class Isa, Source S>
 TILEMUL_INLINE Codes from_panel(Codes codes, std::int64_t panel) {
   codes.data += panel * codes.panel_stride;
-  if constexpr (S == Source::rows) codes.scales += panel * codes.scale_panel_stride;
+  if constexpr (S == Source::rows) codes.scales += panel * codes.scale_stride;
   return codes;
 }
 

@@ -6,6 +6,7 @@
 
 #include "cpu/kernels/mx/decoded.hpp"
 #include "cpu/kernels/mx/direct.hpp"
+#include "cpu/kernels/mx/dot.hpp"
 #include "cpu/kernels/mx/quantize.hpp"
 #include "cpu/kernels/mx/widened.hpp"
 
@@ -46,20 +47,23 @@ double spin_multiply_adds(std::int64_t rounds) {
 
 // Entry i of Isa::kMxFloatPanels and Isa::kMxIntegerPanels is the width of the tile with i + 1
 // rows. More rows than these have are better served by expanding the weights into cache.
-template <class Isa, std::size_t... F, std::size_t... I, std::size_t... W>
+template <class Isa, std::size_t... F, std::size_t... I, std::size_t... W, std::size_t... D>
 constexpr auto list_kernels(std::index_sequence<F...> /*floats*/,
                             std::index_sequence<I...> /*integers*/,
-                            std::index_sequence<W...> /*widened*/) {
+                            std::index_sequence<W...> /*widened*/,
+                            std::index_sequence<D...> /*dots*/) {
   return std::array{direct_kernel<Isa, Family::floats, F + 1, Isa::kMxFloatPanels[F]>()...,
                     direct_kernel<Isa, Family::integer, I + 1, Isa::kMxIntegerPanels[I]>()...,
-                    widened_kernel<Isa, W + 1>()..., decoded_kernel<Isa, Isa::kMxDecodedPanels>()};
+                    widened_kernel<Isa, W + 1>()..., dot_kernel<Isa, D + 1>()...,
+                    decoded_kernel<Isa, Isa::kMxDecodedPanels>()};
 }
 
 template <class Isa>
 inline constexpr auto kKernels =
     list_kernels<Isa>(std::make_index_sequence<std::size(Isa::kMxFloatPanels)>{},
                       std::make_index_sequence<std::size(Isa::kMxIntegerPanels)>{},
-                      std::make_index_sequence<std::size(Isa::kOuterPanels)>{});
+                      std::make_index_sequence<std::size(Isa::kOuterPanels)>{},
+                      std::make_index_sequence<Isa::kMxDotRows>{});
 
 template <class Isa>
 inline constexpr Routines kRoutines{
@@ -70,6 +74,7 @@ inline constexpr Routines kRoutines{
               widen_panels<Isa, Source::gguf>},
     .split_pairs = Quantizer<Isa>::split_pairs,
     .quantize_a = Quantizer<Isa>::quantize_a,
+    .arrange_for_dot = arrange_for_dot<Isa>,
     .quantize = Quantizer<Isa>::quantize,
     .dequantize = Quantizer<Isa>::dequantize,
     .rescale = rescale<Isa>,
