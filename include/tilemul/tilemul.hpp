@@ -417,6 +417,15 @@ inline std::string version() {
   return tilemul_version();
 }
 
+namespace detail {
+inline View with_layout(const View& data, mxfp4::Layout layout, const tilemul_view* scales) {
+  tilemul_view view = data.c_view();
+  view.layout = static_cast<std::int32_t>(layout);
+  view.layout_data = scales;
+  return View(view);
+}
+}  // namespace detail
+
 namespace mxfp4 {
 
 // The shapes, in bytes, of the dense arrays that hold weights of the shape [..., N, K].
@@ -428,6 +437,9 @@ struct Storage {
 inline Storage storage(Layout layout, const Dims& shape) {
   const std::size_t rank = shape.size();
   if (rank == 0) throw Error(TILEMUL_INVALID_ARGUMENT, "MXFP4 weights need at least one axis");
+  if (rank == 1 && (layout == Layout::aiter || layout == Layout::nvidia)) {
+    throw Error(TILEMUL_INVALID_ARGUMENT, "the aiter and nvidia layouts need two axes");
+  }
   // The last two extents start at `matrix`; a single row has only the second.
   std::array<std::int64_t, TILEMUL_MAX_RANK + 1> data{1};
   std::copy(shape.begin(), shape.end(), data.begin() + 1);
@@ -438,14 +450,13 @@ inline Storage storage(Layout layout, const Dims& shape) {
   return {std::span(&data[1], rank), std::span(&scales[1], rank)};
 }
 
-// Joins a view of DType::mxfp4, whose strides count bytes, to one of DType::e8m0.
-inline View view(Layout layout, const View& data,
-                 const std::optional<View>& scales = std::nullopt) {
-  tilemul_view c_data = data.c_view();
-  const tilemul_view c_scales = scales ? scales->c_view() : tilemul_view{};
-  c_data.layout = static_cast<std::int32_t>(layout);
-  c_data.layout_data = scales ? &c_scales : nullptr;
-  return View(c_data);
+// From a view of DType::mxfp4, whose strides count bytes, and but for GGUF one of DType::e8m0.
+inline View view(Layout layout, const View& data, const View& scales) {
+  const tilemul_view c_scales = scales.c_view();
+  return detail::with_layout(data, layout, &c_scales);
+}
+inline View view(Layout layout, const View& data) {
+  return detail::with_layout(data, layout, nullptr);
 }
 
 // Dense weights of the shape [..., N, K]. For GGUF, `scales` is ignored.

@@ -33,6 +33,13 @@ Prefetcher walk(Runs runs, std::int64_t step) {
 // whole number of tiles.
 Prefetcher paced_walk(Runs runs, std::int64_t tiles, std::int64_t requests) {
   if (runs.stride == runs.bytes) runs = {runs.first, 1, runs.count * runs.bytes, 0};
+  // Where there are more runs than tiles, the walk goes across them, one line of each at a time.
+  const auto lead =
+      static_cast<std::int64_t>(reinterpret_cast<std::uintptr_t>(runs.first) % kCacheLine);
+  const std::int64_t lines = ceil_div(lead + runs.bytes, kCacheLine);
+  if (runs.count > std::max(tiles, lines) && runs.stride > 0) {
+    return walk({runs.first, lines, runs.count * runs.stride, kCacheLine}, runs.stride);
+  }
   const std::int64_t requests_per_run = std::max<std::int64_t>(tiles / runs.count, 1) * requests;
   return walk(runs,
               std::clamp<std::int64_t>(ceil_div(runs.bytes, requests_per_run), 1, kCacheLine));

@@ -53,8 +53,9 @@ Route choose_route(const Problem& problem, const Machine& machine) {
     return long_rows && problem.n >= kWidestTile && problem.k >= 32 ? Route::swept
                                                                     : Route::streamed;
   }
-  // Summing lanes costs each row a fixed amount, and transposing costs each k.
-  const bool deep = problem.m <= 4 || problem.k >= 12 * problem.m || problem.n < kPanel;
+  // Summing lanes costs each row a fixed amount, and transposing costs each k, most of all in f16.
+  const std::int64_t depth_per_row = b.type == Type::f16 ? 8 : 12;
+  const bool deep = problem.m <= 4 || problem.k >= depth_per_row * problem.m || problem.n < kPanel;
   return b.columns_are_contiguous() && deep ? Route::dot : Route::staged;
 }
 

@@ -112,6 +112,7 @@ TEST_F(Mxfp4Errors, AiterNeedsWholeTiles) {
 // The swizzle spreads one row's scales over 128 rows, which a vector of scales does not have.
 TEST_F(Mxfp4Errors, NvidiaScalesAreNeverAVector) {
   expect_refused_everywhere(weights(Kind::nvidia, {256}, {8}), {});
+  EXPECT_TRUE(is_refused([] { mxfp4::storage(Kind::nvidia, {256}); }, {"two axes"}));
 }
 
 TEST_F(Mxfp4Errors, RowsAndShuffledMatricesAreDense) {

@@ -6,12 +6,10 @@ namespace {
 View view_of(std::byte* data, std::byte* scales, const Shape& shape, const Mxfp4Layout& layout,
              Device device) {
   const View codes(data, DType::mxfp4, shape, layout.data.strides, device);
-  std::optional<View> scales_view;
-  if (layout.kind != mxfp4::Layout::gguf) {
-    scales_view.emplace(scales, DType::e8m0, scales_shape(shape, layout), layout.scales.strides,
-                        device);
-  }
-  return mxfp4::view(layout.kind, codes, scales_view);
+  if (layout.kind == mxfp4::Layout::gguf) return mxfp4::view(layout.kind, codes);
+  return mxfp4::view(
+      layout.kind, codes,
+      View(scales, DType::e8m0, scales_shape(shape, layout), layout.scales.strides, device));
 }
 
 }  // namespace

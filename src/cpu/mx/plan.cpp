@@ -18,6 +18,7 @@ using core::round_up;
 constexpr std::int64_t kFloat = sizeof(float);
 constexpr std::int64_t kMaxBlockRows = 384;
 constexpr std::int64_t kMaxGroupColumns = 256;
+constexpr std::int64_t kPackedPasses = 2;
 constexpr std::int64_t kSegmentBlocks = 32 * kChunkBlocks;
 constexpr std::int64_t kDirectSpanBlocks = 16 * kChunkBlocks;
 
@@ -43,7 +44,7 @@ void choose_kernels(const Problem& problem, const Machine& machine, Plan& plan) 
   if (problem.mx->layout == formats::mx::Layout::gguf) plan.source = Source::gguf;
   plan.family = quantized ? Family::integer : Family::floats;
   // Decoding twice costs less than expanding, unless each pass also has to transpose.
-  const std::int64_t passes = plan.source == Source::packed ? 2 : 1;
+  const std::int64_t passes = plan.source == Source::packed ? kPackedPasses : 1;
   if (problem.m > passes * machine.mx_kernels(plan.family).back().rows) {
     plan.family = quantized ? Family::decoded : Family::widened;
   }
@@ -67,10 +68,8 @@ std::int64_t group_columns(const Problem& problem, const Plan& plan, int threads
     return std::clamp(round_down(problem.n / (8 * threads), kPanel), kPanel, 8 * kPanel);
   }
   if (plan.family == Family::widened) return 4 * kPanel;
-  const std::int64_t tile = plan.family != Family::decoded && plan.source != Source::packed
-                                ? kPanel
-                                : plan.kernels[0].columns;
-  if (plan.family == Family::decoded) return tile;
+  if (plan.family == Family::decoded) return plan.kernels[0].columns;
+  const std::int64_t tile = plan.source == Source::packed ? plan.kernels[0].columns : kPanel;
   // Enough weights to repay the epilogue's call, and few enough to be prefetched into L1.
   constexpr std::int64_t kWeights = 32 << 10;
   return std::clamp(round_down(kWeights / problem.k, tile), tile, kMaxGroupColumns);
@@ -135,7 +134,7 @@ void lay_out_scratch(const Problem& problem, Plan& plan) {
   std::int64_t expanded_block = 0;
   if (plan.family == Family::decoded) expanded_block = kDecodedBlockBytes;
   if (plan.family == Family::widened) expanded_block = kWidenedBlockBytes;
-  const bool gathers = plan.source != Source::packed && plan.family != Family::dot;
+  const bool gathers = plan.makes_panels();
   const std::int64_t sums_bytes = plan.block_rows * plan.group_columns * kFloat;
 
   WorkerScratch& scratch = plan.scratch;
@@ -175,12 +174,13 @@ Plan make_plan(const Problem& problem, const Machine& machine, int threads) {
 }
 
 std::int64_t most_worker_scratch(const Problem& problem, const Machine& machine) {
-  // It grows with the rows on each route, and only the lowest tiles take another route.
-  constexpr std::int64_t kTallestDirect = 8;
+  // It grows with the rows on each route, and only a few rows take a direct one.
+  const Family direct = quantizes_a(problem) ? Family::integer : Family::floats;
+  const std::int64_t few = kPackedPasses * machine.mx_kernels(direct).back().rows;
   Problem part = problem;
   part.m = std::min(problem.m, kMaxBlockRows);
   std::int64_t most = 0;
-  for (; part.m > 0; part.m = std::min(part.m - 1, kTallestDirect)) {
+  for (; part.m > 0; part.m = std::min(part.m - 1, few)) {
     most = std::max(most, make_plan(part, machine, 1).scratch.size);
   }
   return apart_by_pages(most);

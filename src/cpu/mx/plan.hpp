@@ -50,6 +50,9 @@ struct Plan {
 
   WorkerScratch scratch;
 
+  // Whether weights in place go through read_span().
+  bool makes_panels() const { return source != Source::packed && family != Family::dot; }
+
   // The work queue, then prepared A, then the workers' scratch.
   std::int64_t scratch_bytes() const;
 };

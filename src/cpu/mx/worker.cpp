@@ -20,7 +20,7 @@ void Worker::compute(const Block& block, const std::byte* prepared) const {
   const std::int64_t end = block.column + block.columns;
   for (Block group = block; group.column < end; group.column += group.columns) {
     group.columns = std::min(plan_.group_columns, end - group.column);
-    if (plan_.source != Source::packed && plan_.family != Family::dot && group.columns > kPanel) {
+    if (plan_.makes_panels() && group.columns > kPanel) {
       group.columns = core::round_down(group.columns, kPanel);
     }
     compute_group(group, prepared);
@@ -48,8 +48,9 @@ void Worker::compute_group(const Block& group, const std::byte* prepared) const 
     strip.rows = group.rows;
     strip.blocks = span.blocks;
     strip.sums = first_segment ? total.data : later.data;
-    if (span.block % plan_.segment_blocks == 0)
+    if (span.block % plan_.segment_blocks == 0) {
       std::fill_n(strip.sums, group.rows * strip.sums_stride, 0.0F);
+    }
     if (plan_.family == Family::dot) {
       strip.b = point_at_span(weights, span);
     } else {

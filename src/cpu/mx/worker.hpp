@@ -5,7 +5,8 @@
 //         for each strip of rows   one kernel call
 //       mend what is not finite, and apply the epilogue
 //
-// Each group's weights are prefetched during the one before.
+// Each group's weights are prefetched during the one before, unless its kernels read them as a few
+// plain streams.
 #pragma once
 
 #include <cstddef>
