@@ -4,7 +4,9 @@
 #   make bench      time the `fused` suite            SUITES=..., FLAGS=... (for `tilemul bench`)
 #   make race       race NumPy, PyTorch, ONNX Runtime and ggml  FLAGS=..., PEERS_VENV=...
 #                   or only the race that these name            SUITES=..., PEERS=...
-#   make race-ggml  race ggml alone, on the `mxfp4` and `decode` suites
+#   make race-packed     race ONNX Runtime alone, on `fused` with constant weights
+#   make race-attention  race NumPy and PyTorch, on the `attention` suite
+#   make race-ggml       race ggml alone, on the `mxfp4` and `decode` suites
 #   make test       run the tests
 #   make sanitize   run them under the address, undefined-behaviour and thread sanitizers
 #   make lint       check formatting, and run clang-tidy, ruff and mypy
@@ -22,7 +24,7 @@ PEERS_INSTALLED := $(filter build/peers-venv/installed,$(PEERS_VENV)/installed)
 GGML := $(PEERS_VENV)/lib/ggml/source
 RACE := TILEMUL_PYTHON=$(abspath $(PEERS_VENV))/bin/python $(TILEMUL) bench
 
-.PHONY: all bench race race-floats race-ggml test sanitize asan tsan lint format install clean
+.PHONY: all bench race race-floats race-packed race-attention race-ggml test sanitize asan tsan lint format install clean
 # Targets share build directories and apt's lock, and each already uses every core.
 .NOTPARALLEL:
 
@@ -37,11 +39,19 @@ bench: all
 
 # Naming suites, peers or a filter asks for that one race.
 NAMED_RACE := $(SUITES)$(filter-out file,$(origin PEERS))$(findstring --filter,$(FLAGS))
-race: race-floats $(if $(NAMED_RACE),,race-ggml)
+race: race-floats $(if $(NAMED_RACE),,race-packed race-attention race-ggml)
 
 race-floats: SUITES ?= fused models matvec
 race-floats: all $(PEERS_INSTALLED) $(if $(findstring ggml,$(PEERS)),$(GGML))
 	$(RACE) $(SUITES) --peers $(PEERS) $(FLAGS)
+
+# Of the float peers, only ONNX Runtime packs constant weights.
+race-packed: all $(PEERS_INSTALLED)
+	$(RACE) fused --packed --peers onnxruntime $(FLAGS)
+
+# ONNX Runtime cannot take a strided cache.
+race-attention: all $(PEERS_INSTALLED)
+	$(RACE) attention --peers numpy,torch $(FLAGS)
 
 # ggml always prepares its weights once, so tilemul does too.
 race-ggml: all $(GGML)

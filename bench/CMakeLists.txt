@@ -8,11 +8,13 @@ set(embedded_files
     suites/models.json
     suites/mxfp4.json
     suites/decode.json
+    suites/attention.json
     peers/ggml_peer.py
     peers/libggml.py
     peers/numpy_peer.py
     peers/onnxruntime_peer.py
     peers/protocol.py
+    peers/regroup.py
     peers/torch_peer.py)
 list(JOIN embedded_files "," embedded_list)
 set(embedded_source ${CMAKE_CURRENT_BINARY_DIR}/embedded.cpp)
@@ -47,6 +49,7 @@ add_library(tilemul_bench STATIC
   system/memory.cpp
   system/process.cpp
   system/shared_buffer.cpp
+  workloads/attention_list.cpp
   workloads/case.cpp
   workloads/dashboard_list.cpp
   workloads/expression.cpp

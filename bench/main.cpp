@@ -16,7 +16,7 @@ CLI::App* add_bench(CLI::App& app, BenchOptions& options) {
   CLI::App* bench = app.add_subcommand("bench", "Check and time suites, files or shapes");
   bench
       ->add_option("source", options.sources,
-                   "fused (the default), models, matvec, mxfp4, decode, or a file")
+                   "fused (the default), models, matvec, attention, mxfp4, decode, or a file")
       ->type_name("SUITE|FILE");
   CLI::Option* shape =
       bench->add_option("--shape", options.shapes, "Multiply [M, K] by [K, N]; may be repeated")

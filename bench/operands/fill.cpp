@@ -123,7 +123,8 @@ void quantize(const Input& input, std::int64_t first, std::span<float> values, s
 void fill(const Input& input, std::span<std::byte> bytes, int threads) {
   // Padding among the scales is NaN, so that it shows if it reaches a result.
   if (input.mxfp4) std::fill(bytes.begin(), bytes.end(), std::byte{0xFF});
-  const std::int64_t total = input.elements();
+  // Gaps are filled too, so that a contender that ignores strides gets a wrong result.
+  const std::int64_t total = input.mxfp4 ? input.elements() : input.bytes() / size_of(input.type);
   for_each_piece(total, kPieceElements, threads, [&](std::int64_t first, std::int64_t count) {
     thread_local std::vector<float> buffer;
     buffer.resize(static_cast<std::size_t>(count + count % 2));

@@ -163,6 +163,8 @@ class Peer:
         a, b = task.a, task.b
         if len(b.shape) != 2 or not b.trans or a.trans or a.trans_batch or task.alpha != 1:
             raise UnsupportedError("it takes only linear layers: A times one [N, K] matrix")
+        if a.strides or b.strides:
+            raise UnsupportedError("it is set up for dense operands only")
         if a.size == 0 or b.size == 0:
             raise UnsupportedError("it takes no empty operand")
         ggml = self._ggml

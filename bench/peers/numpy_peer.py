@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 from protocol import Operand, Route, Task, float_peer, serve
+from regroup import in_order, regrouping
 
 
 def start(threads: int) -> str:
@@ -31,6 +32,9 @@ def as_array(operand: Operand) -> Any:
         import ml_dtypes
 
         dtype = ml_dtypes.bfloat16
+    if operand.strides:
+        strides = [stride * np.dtype(dtype).itemsize for stride in operand.strides]
+        return np.ndarray(operand.shape, dtype, operand.memory, strides=strides)
     return np.frombuffer(operand.memory, dtype, operand.size).reshape(operand.shape)
 
 
@@ -77,13 +81,9 @@ def prepare(task: Task) -> Route:
     if product is not y:
         steps.append(partial(np.copyto, y, product, casting="unsafe"))
 
-    def call() -> None:
-        for step in steps:
-            step()
-
     all_f32 = task.a.dtype == task.b.dtype == task.y.dtype == "f32"
-    return Route([call], "matmul" if all_f32 else "matmul by way of f32")
+    return Route([in_order(steps)], "matmul" if all_f32 else "matmul by way of f32")
 
 
 if __name__ == "__main__":
-    serve(start, float_peer(prepare))
+    serve(start, float_peer(regrouping(prepare)))

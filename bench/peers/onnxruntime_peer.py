@@ -87,6 +87,8 @@ def open_session(task: Task) -> tuple[Any, str]:
 def prepare(task: Task) -> Route:
     import numpy as np
 
+    if task.a.strides or task.b.strides:
+        raise UnsupportedError("its tensors have no strides")
     if task.packed and len(task.b.memory) > LARGEST_MODEL:
         raise UnsupportedError("B is too large for an initializer")
     make = partial(open_session, task)

@@ -19,7 +19,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-PROTOCOL_VERSION = 2
+PROTOCOL_VERSION = 3
 
 Message = dict[str, Any]
 Call = Callable[[], object]
@@ -31,11 +31,12 @@ class UnsupportedError(Exception):
 
 @dataclass
 class Operand:
-    """A dense, row-major array, or MXFP4 weights, in memory that is shared with the command."""
+    """An array, or MXFP4 weights, in memory that is shared with the command."""
 
     memory: memoryview
     dtype: str
     shape: tuple[int, ...]
+    strides: tuple[int, ...]  # in elements; none means dense and row-major
     trans: bool
     trans_batch: bool
     layout: str  # these two are for MXFP4
@@ -68,13 +69,13 @@ class Task:
     threads: int
     b_copies: list[Operand]  # equal to b, and used in turn
     resources: ExitStack  # closed when the case is released
-    _made: dict[str, Any] = field(default_factory=dict)
+    made: dict[str, Any] = field(default_factory=dict)  # by once()
 
     def once(self, name: str, make: Callable[[], Any]) -> Any:
         """What make() first returned under this name, so that b's copies can share a buffer."""
-        if name not in self._made:
-            self._made[name] = make()
-        return self._made[name]
+        if name not in self.made:
+            self.made[name] = make()
+        return self.made[name]
 
 
 @dataclass
@@ -116,6 +117,7 @@ def _map_copies(request: Message, name: str) -> list[Operand]:
             memoryview(memory)[copy * tensor.get("copy_stride", 0) :][: tensor["bytes"]],
             tensor["dtype"],
             tuple(tensor["shape"]),
+            tuple(tensor.get("strides", ())),
             request.get(f"trans_{name}", False),
             request.get(f"trans_batch_{name}", False),
             tensor.get("layout", ""),

@@ -11,6 +11,7 @@ from functools import partial
 from typing import Any
 
 from protocol import Operand, Route, Task, UnsupportedError, float_peer, serve
+from regroup import in_order, regrouping
 
 Step = Callable[[], object]
 
@@ -33,6 +34,9 @@ def as_tensor(operand: Operand) -> Any:
     dtype = {"f32": torch.float32, "f16": torch.float16, "bf16": torch.bfloat16}[operand.dtype]
     if operand.size == 0:
         return torch.empty(operand.shape, dtype=dtype)
+    if operand.strides:
+        flat = torch.frombuffer(operand.memory, dtype=dtype)
+        return flat.as_strided(operand.shape, operand.strides)
     return torch.frombuffer(operand.memory, dtype=dtype, count=operand.size).view(operand.shape)
 
 
@@ -94,14 +98,6 @@ def prepare_by_way_of_f32(task: Task) -> Route:
     return Route([in_order(steps)], f"{kernel} by way of f32")
 
 
-def in_order(steps: list[Step]) -> Step:
-    def call() -> None:
-        for step in steps:
-            step()
-
-    return steps[0] if len(steps) == 1 else call
-
-
 if __name__ == "__main__":
     chosen = prepare_by_way_of_f32 if "--by-way-of-f32" in sys.argv else prepare_as_it_is
-    serve(start, float_peer(chosen))
+    serve(start, float_peer(regrouping(chosen)))

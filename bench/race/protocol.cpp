@@ -9,6 +9,7 @@ std::string tensor_json(const Tensor& tensor, const SharedBuffer& buffer, Copies
   std::string json = fmt::format(R"({{"path": {}, "dtype": "{}", "shape": {}, "bytes": {})",
                                  json_quote(buffer.path()), tensor.type_name(),
                                  to_string(tensor.shape), tensor.bytes());
+  if (!tensor.strides.empty()) json += R"(, "strides": )" + to_string(tensor.strides);
   if (tensor.mxfp4) {
     json += fmt::format(R"(, "layout": "{}", "scales_offset": {})", name_of(*tensor.mxfp4),
                         tensor.storage().scales_offset());
@@ -27,6 +28,9 @@ std::string parse_tensor(const Json& json, Tensor& tensor) {
     tensor.type = parse_type(dtype);
   }
   for (const Json& extent : json.at("shape").items()) tensor.shape.push_back(extent.integer());
+  if (const std::optional<Json> strides = json.find("strides")) {
+    for (const Json& stride : strides->items()) tensor.strides.push_back(stride.integer());
+  }
   return json.at("path").text();
 }
 

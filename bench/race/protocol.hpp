@@ -12,7 +12,7 @@
 
 namespace tilemul::bench {
 
-inline constexpr int kProtocolVersion = 2;
+inline constexpr int kProtocolVersion = 3;
 
 // What all contenders of a run have in common.
 struct Conditions {

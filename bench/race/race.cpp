@@ -40,7 +40,10 @@ std::int64_t rotated_bytes(const Case& problem, const Rules& rules) {
   if (!problem.cold) return 0;
   if (rules.cold_bytes > 0) return rules.cold_bytes;
   const std::int64_t caches = std::max(last_level_cache_bytes(), support::cpu_info().l3_bytes);
-  return std::max(kColdCaches * caches, kLeastColdBytes);
+  const std::int64_t to_read = std::max(kColdCaches * caches, kLeastColdBytes);
+  if (problem.b.strides.empty()) return to_read;
+  // Gaps are never read, so they push nothing out of the caches.
+  return Copies::to_reach(to_read, problem.b.bytes_without_gaps()).count * problem.b.bytes();
 }
 
 void require_memory(std::int64_t bytes) {
@@ -223,8 +226,14 @@ class Race {
 
   void probe_ceilings() {
     const double seconds = rules_.turn_seconds / 4;
-    const std::array<std::span<const std::byte>, 3> buffers{
-        operands_.a.bytes(), operands_.b.bytes(), operands_.y.bytes()};
+    // Reading a strided B's gaps too would measure a slower cache than the one that B fits in.
+    std::span<const std::byte> b = operands_.b.bytes();
+    if (!problem_.b.strides.empty()) {
+      const std::int64_t used = problem_.b.bytes_without_gaps() * operands_.b_copies.count;
+      b = b.first(std::min(b.size(), static_cast<std::size_t>(used)));
+    }
+    const std::array<std::span<const std::byte>, 3> buffers{operands_.a.bytes(), b,
+                                                            operands_.y.bytes()};
     const auto measure = operation_unit(problem_) == Metric::Unit::flops
                              ? support::measure_flops
                              : support::measure_integer_ops;

@@ -52,10 +52,11 @@ std::vector<PeerSpec> roster(const std::string& executable, const std::vector<st
   for (const std::string& name : names) {
     const std::string word = fold(name);
     if (word == "numpy") {
-      add("numpy", python_peer({"protocol", "numpy_peer"}, threads));
+      add("numpy", python_peer({"protocol", "regroup", "numpy_peer"}, threads));
     } else if (word == "torch") {
-      add("torch", python_peer({"protocol", "torch_peer"}, threads));
-      add("torch-f32", python_peer({"protocol", "torch_peer"}, threads, "--by-way-of-f32"));
+      add("torch", python_peer({"protocol", "regroup", "torch_peer"}, threads));
+      add("torch-f32",
+          python_peer({"protocol", "regroup", "torch_peer"}, threads, "--by-way-of-f32"));
     } else if (word == "onnxruntime") {
       add("onnxruntime", python_peer({"protocol", "onnxruntime_peer"}, threads));
     } else if (word == "ggml") {

@@ -15,7 +15,7 @@ QuantizeA public_mode(Quantization mode) {
 }
 
 View view_of(const Tensor& tensor, std::byte* data) {
-  if (!tensor.mxfp4) return {data, static_cast<DType>(tensor.type), tensor.shape};
+  if (!tensor.mxfp4) return {data, static_cast<DType>(tensor.type), tensor.shape, tensor.strides};
   return mxfp4::view(public_layout(*tensor.mxfp4), data, data + tensor.storage().scales_offset(),
                      tensor.shape);
 }

@@ -45,7 +45,7 @@ std::vector<Axis> logical_axes(const Input& input, std::string_view name) {
   std::vector<Axis> axes(rank);
   std::int64_t stride = 1;
   for (std::size_t axis = rank; axis-- > 0;) {
-    axes[axis] = {input.shape[axis], stride};
+    axes[axis] = {input.shape[axis], input.strides.empty() ? stride : input.strides.at(axis)};
     stride *= input.shape[axis];
   }
   if (input.trans_batch && rank >= 3) std::rotate(axes.begin(), axes.begin() + 1, axes.end() - 1);
@@ -60,6 +60,15 @@ std::int64_t Tensor::elements() const {
 }
 
 std::int64_t Tensor::bytes() const {
+  if (strides.empty() || elements() == 0) return bytes_without_gaps();
+  std::int64_t last = 0;
+  for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+    last += (shape[axis] - 1) * strides.at(axis);
+  }
+  return (last + 1) * size_of(type);
+}
+
+std::int64_t Tensor::bytes_without_gaps() const {
   return mxfp4 ? storage().bytes() : elements() * size_of(type);
 }
 
@@ -151,9 +160,8 @@ void set_layout(Case& problem, Layout layout) {
 }
 
 void make_cold(Case& problem) {
-  if (problem.b.bytes() < kLeastColdBytes) {
-    fail("B has {} bytes, and needs {} to be kept out of the caches", problem.b.bytes(),
-         kLeastColdBytes);
+  if (const std::int64_t bytes = problem.b.bytes_without_gaps(); bytes < kLeastColdBytes) {
+    fail("B has {} bytes, and needs {} to be kept out of the caches", bytes, kLeastColdBytes);
   }
   problem.cold = true;
 }
@@ -164,7 +172,7 @@ double flops_of(const Case& problem) {
 }
 
 std::int64_t operand_bytes(const Case& problem) {
-  return problem.a.bytes() + problem.b.bytes() + problem.y.bytes();
+  return problem.a.bytes_without_gaps() + problem.b.bytes_without_gaps() + problem.y.bytes();
 }
 
 Metric::Unit operation_unit(const Case& problem) {

@@ -42,15 +42,17 @@ struct Waves {
 };
 using Fill = std::variant<Normal, Uniform, Cycle, Linspace, Waves>;
 
-// A dense, row-major array, as it is stored.
+// An array, as it is stored.
 struct Tensor {
   Type type = Type::f32;
   Shape shape;
   // If set, it is an [N, K] matrix that was quantised from `type`.
   std::optional<Layout> mxfp4 = std::nullopt;
+  Shape strides = {};  // in elements, and not negative; none means dense and row-major
 
   std::int64_t elements() const;  // throws InputError if the size overflows
-  std::int64_t bytes() const;
+  std::int64_t bytes() const;     // from the first element to the last, with any gaps
+  std::int64_t bytes_without_gaps() const;
   const char* type_name() const { return mxfp4 ? "mxfp4" : name_of(type); }
   Mxfp4Storage storage() const;  // for MXFP4 only
 };
@@ -135,7 +137,7 @@ void set_layout(Case& problem, Layout layout);
 void make_cold(Case& problem);
 
 double flops_of(const Case& problem);
-std::int64_t operand_bytes(const Case& problem);
+std::int64_t operand_bytes(const Case& problem);  // what a call must read and write
 
 // What its multiplications and additions are counted in.
 Metric::Unit operation_unit(const Case& problem);

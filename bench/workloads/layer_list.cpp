@@ -1,25 +1,9 @@
 // Layer lists: tilemul's own format, for linear layers with settings that the others cannot state.
-#include <algorithm>
-#include <array>
-
-#include "bench/errors.hpp"
-#include "bench/workloads/normalize.hpp"
 #include "bench/workloads/readers.hpp"
+#include "bench/workloads/settings.hpp"
 
 namespace tilemul::bench {
 namespace {
-
-// A misspelt setting would silently time something else.
-void refuse_unknown_keys(const Json& settings) {
-  constexpr std::array kKeys{"name",   "tag",        "M",    "N",      "K",        "dtype",
-                             "layout", "quantize_a", "cold", "scored", "tolerance"};
-  for (const auto& member : settings.members()) {
-    const auto matches = [&](const char* key) { return fold(key) == fold(member.first); };
-    if (std::none_of(kKeys.begin(), kKeys.end(), matches)) {
-      fail("a layer has no setting \"{}\"", member.first);
-    }
-  }
-}
 
 double read_bound(const Json& value) {
   const double bound = value.number();
@@ -28,30 +12,21 @@ double read_bound(const Json& value) {
 }
 
 Case read(const Json& entry, const Json& document) {
-  const std::optional<Json> defaults = document.find("defaults");
-  refuse_unknown_keys(entry);
-  if (defaults) refuse_unknown_keys(*defaults);
-  const auto find = [&](std::string_view key) {
-    std::optional<Json> value = entry.find(key);
-    return value || !defaults ? value : defaults->find(key);
-  };
-  const auto at = [&](std::string_view key) {
-    const std::optional<Json> value = find(key);
-    return value ? *value : entry.at(key);
-  };
-
-  const GemmSize size{at("M").integer(), at("N").integer(), at("K").integer()};
-  const std::string dtype = at("dtype").text();
+  const Settings layer(entry, document, "layer",
+                       {"name", "tag", "M", "N", "K", "dtype", "layout", "quantize_a", "cold",
+                        "scored", "tolerance"});
+  const GemmSize size{layer.at("M").integer(), layer.at("N").integer(), layer.at("K").integer()};
+  const std::string dtype = layer.at("dtype").text();
   Case result = names_mxfp4(dtype) ? mxfp4_case("", size)
                                    : gemm_case("", parse_type(dtype), size, false, true);
   if (result.b.mxfp4) {
-    if (const auto layout = find("layout")) set_layout(result, parse_layout(layout->text()));
-    if (const auto mode = find("quantize_a")) result.quantize_a = parse_mode(mode->text());
+    if (const auto layout = layer.find("layout")) set_layout(result, parse_layout(layout->text()));
+    if (const auto mode = layer.find("quantize_a")) result.quantize_a = parse_mode(mode->text());
   }
-  if (const auto tag = find("tag")) result.tag = tag->text();
-  if (const auto cold = find("cold"); cold && cold->flag()) make_cold(result);
-  if (const auto scored = find("scored")) result.scored = scored->flag();
-  if (const auto tolerance = find("tolerance")) {
+  if (const auto tag = layer.find("tag")) result.tag = tag->text();
+  if (const auto cold = layer.find("cold"); cold && cold->flag()) make_cold(result);
+  if (const auto scored = layer.find("scored")) result.scored = scored->flag();
+  if (const auto tolerance = layer.find("tolerance")) {
     result.tolerance = {read_bound(tolerance->at("absolute")),
                         read_bound(tolerance->at("relative"))};
   }

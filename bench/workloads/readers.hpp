@@ -23,6 +23,7 @@ extern const Reader kOperatorFile;
 extern const Reader kDashboardList;
 extern const Reader kKernelIndexRecord;
 extern const Reader kLayerList;
+extern const Reader kAttentionList;
 
 // The document itself or the items of a list, provided that one of them is an object that `fits`.
 std::optional<std::vector<Json>> one_or_many(const Json& document, bool (*fits)(const Json&));

@@ -18,7 +18,8 @@ namespace {
 
 constexpr std::size_t kMaxFileBytes = std::size_t{64} << 20;
 constexpr std::size_t kMaxEntries = 100'000;
-constexpr std::array kReaders{&kOperatorFile, &kDashboardList, &kKernelIndexRecord, &kLayerList};
+constexpr std::array kReaders{&kOperatorFile, &kDashboardList, &kKernelIndexRecord, &kLayerList,
+                              &kAttentionList};
 
 std::string read_file(const std::string& path) {
   const auto close = [](std::FILE* stream) { std::fclose(stream); };
@@ -72,8 +73,8 @@ void read_text(std::string_view text, Workload& workload) {
   }
   fail(
       "not a format that tilemul reads: expected JSON with \"cases\" (an operator file), with "
-      "\"problem\" entries (a dashboard list), with a BenchmarkRun (a KernelIndex record) or with "
-      "\"layers\" (a layer list)");
+      "\"problem\" entries (a dashboard list), with a BenchmarkRun (a KernelIndex record), with "
+      "\"layers\" (a layer list) or with \"attention\" (an attention list)");
 }
 
 GemmSize parse_size(std::string_view shape) {

@@ -2,6 +2,7 @@ add_executable(tilemul_mock_peer mock_peer.cpp)
 target_link_libraries(tilemul_mock_peer PRIVATE tilemul_bench)
 
 add_executable(tilemul_bench_tests
+  attention_test.cpp
   command_test.cpp
   mxfp4_test.cpp
   operands_test.cpp

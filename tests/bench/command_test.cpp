@@ -38,6 +38,20 @@ std::string awkward_cases() {
   return "{\"cases\": [" + cases + "]}";
 }
 
+std::string strided_cases() {
+  std::string cases;
+  for (const char* product : {"scores", "values"}) {
+    for (const char* order : {"heads_first", "positions_first"}) {
+      for (const char* rest : {R"("dtype": "f16", "kv_heads": 3, "group": 2, "length": 7)",
+                               R"("dtype": "bf16", "kv_heads": 2, "group": 1, "length": 1)",
+                               R"("dtype": "f32", "kv_heads": 1, "group": 5, "length": 11)"}) {
+        cases += fmt::format(R"({{"product": "{}", "order": "{}", {}}},)", product, order, rest);
+      }
+    }
+  }
+  return R"({"defaults": {"head_size": 9, "capacity": 11}, "attention": [)" + cases + "]}";
+}
+
 // Both leave padding among the shuffled scales.
 constexpr const char* kMxfp4Shapes = "--dtype mxfp4 --shape 1x48x64 --shape 13x144x320 --rounds 1";
 
@@ -79,6 +93,14 @@ TEST_F(CommandLine, BenchRunsAwkwardCasesPackedOrNot) {
     EXPECT_EQ(tilemul("bench cases.txt --rounds 1" + option), 0) << out() << err();
     EXPECT_THAT(out(), AllOf(HasSubstr("30 of 30 cases correct"), Not(HasSubstr("nan"))));
     EXPECT_THAT(err(), HasSubstr("[30/30] entry 30"));
+  }
+}
+
+TEST_F(CommandLine, BenchRunsStridedCachesPackedOrNot) {
+  folder_.write("cases.txt", strided_cases());
+  for (const std::string option : {"", " --packed"}) {
+    EXPECT_EQ(tilemul("bench cases.txt --rounds 1" + option), 0) << out() << err();
+    EXPECT_THAT(out(), HasSubstr("12 of 12 cases correct"));
   }
 }
 
@@ -182,6 +204,17 @@ TEST_F(PythonPeers, ComputeAwkwardCasesPackedOrNot) {
                              ContainsRegex("against torch: faster in [0-9]+ of 30 cases\n"),
                              ContainsRegex("against torch-f32: .* of 20 cases, 10 not run\n"),
                              ContainsRegex("against onnxruntime: faster in [0-9]+ of 30 cases\n")));
+  }
+}
+
+TEST_F(PythonPeers, ComputeOrDeclineStridedCaches) {
+  folder_.write("cases.txt", strided_cases());
+  for (const std::string option : {"", " --packed"}) {
+    EXPECT_EQ(tilemul("bench cases.txt --rounds 1 --peers numpy,torch,onnxruntime" + option), 0);
+    EXPECT_THAT(out(), AllOf(ContainsRegex("against numpy: faster in [0-9]+ of 12 cases\n"),
+                             ContainsRegex("against torch: .* of 4 cases, 8 not run\n"),
+                             ContainsRegex("against torch-f32: .* of 8 cases, 4 not run\n"),
+                             HasSubstr("onnxruntime finished no case, 12 not run\n")));
   }
 }
 

@@ -29,10 +29,14 @@ std::vector<std::string> problems_of(const std::string& source) {
 }
 
 TEST(Suites, HaveTheirCasesUnderDistinctNames) {
-  EXPECT_THAT(suite_names(),
-              testing::UnorderedElementsAre("fused", "models", "matvec", "mxfp4", "decode"));
-  for (const auto& [suite, count] :
-       {std::pair{"fused", 37}, {"models", 12}, {"matvec", 1}, {"mxfp4", 10}, {"decode", 64}}) {
+  EXPECT_THAT(suite_names(), testing::UnorderedElementsAre("fused", "models", "matvec", "mxfp4",
+                                                           "decode", "attention"));
+  for (const auto& [suite, count] : {std::pair{"fused", 37},
+                                     {"models", 12},
+                                     {"matvec", 1},
+                                     {"mxfp4", 10},
+                                     {"decode", 64},
+                                     {"attention", 24}}) {
     std::set<std::string> names;
     for (const Case& problem : load_workload(suite).cases) names.insert(problem.name);
     EXPECT_EQ(names.size(), count) << suite;

@@ -1,0 +1,89 @@
+"""The ways in which a careful user restates a batched product before calling a library."""
+
+from __future__ import annotations
+
+import math
+import time
+from collections.abc import Callable
+from dataclasses import replace
+
+from protocol import Call, Operand, Route, Task
+
+Prepare = Callable[[Task], Route]
+
+ITEM_BYTES = {"f32": 4, "f16": 2, "bf16": 2}
+TRIAL_ROUNDS = 5
+TRIAL_SECONDS = 0.003
+
+
+def in_order(steps: list[Call]) -> Call:
+    def call() -> None:
+        for step in steps:
+            step()
+
+    return steps[0] if len(steps) == 1 else call
+
+
+def fold_group(task: Task) -> Task:
+    """Matrices of a that share one of b become the rows of one product."""
+    a, b, y = task.a, task.b, task.y
+    shared = len(a.shape) == len(b.shape) >= 4 and b.shape[-3] == 1
+    if not shared or a.trans or a.trans_batch or b.trans_batch or a.strides:
+        return task
+
+    def taller(operand: Operand) -> Operand:
+        *batch, group, rows, columns = operand.shape
+        return replace(operand, shape=(*batch, group * rows, columns))
+
+    b = replace(b, shape=b.shape[:-3] + b.shape[-2:], strides=b.strides[:-3] + b.strides[-2:])
+    return replace(task, a=taller(a), b=b, y=taller(y))
+
+
+def matrix_of(operand: Operand, index: int) -> Operand:
+    stride = operand.strides[0] if operand.strides else math.prod(operand.shape[1:])
+    memory = operand.memory[index * stride * ITEM_BYTES[operand.dtype] :]
+    return replace(operand, memory=memory, shape=operand.shape[1:], strides=operand.strides[1:])
+
+
+def matrix_by_matrix(task: Task, prepare: Prepare) -> Route:
+    """Each matrix of b is converted into the same small buffer, and used while it is cached."""
+    a, b, y = task.a, task.b, task.y
+    buffers = task.once("buffers of one matrix", dict)
+    routes = [
+        prepare(
+            replace(task, a=matrix_of(a, i), b=matrix_of(b, i), y=matrix_of(y, i), made=buffers)
+        )
+        for i in range(y.shape[0])
+    ]
+    call = in_order([route.calls[0] for route in routes])
+    return replace(routes[0], calls=[call], kernel=f"{routes[0].kernel}, matrix by matrix")
+
+
+def seconds_per_call(call: Call) -> float:
+    call()
+    start, calls = time.perf_counter(), 0
+    while calls == 0 or time.perf_counter() - start < TRIAL_SECONDS:
+        call()
+        calls += 1
+    return (time.perf_counter() - start) / calls
+
+
+def fastest(routes: list[Route]) -> int:
+    rounds = [[seconds_per_call(route.calls[0]) for route in routes] for _ in range(TRIAL_ROUNDS)]
+    return min(range(len(routes)), key=lambda index: min(times[index] for times in rounds))
+
+
+def regrouping(prepare: Prepare) -> Prepare:
+    """`prepare`, on the statement of each task that suits its library best."""
+
+    def prepare_best(task: Task) -> Route:
+        task = fold_group(task)
+        a, b = task.a, task.b
+        whole = prepare(task)
+        one_batch_axis = len(a.shape) == len(b.shape) == 3 and a.shape[0] == b.shape[0] > 1
+        if not b.strides or not one_batch_axis or a.trans_batch or b.trans_batch:
+            return whole
+        routes = [whole, matrix_by_matrix(task, prepare)]
+        return routes[task.once("fastest route", lambda: fastest(routes))]
+
+    return prepare_best
