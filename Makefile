@@ -4,9 +4,8 @@
 #   make bench      time the `fused` suite            SUITES=..., FLAGS=... (for `tilemul bench`)
 #   make race       race NumPy, PyTorch, ONNX Runtime and ggml  FLAGS=..., PEERS_VENV=...
 #                   or only the race that these name            SUITES=..., PEERS=...
-#   make race-packed     race ONNX Runtime alone, on `fused` with constant weights
-#   make race-attention  race NumPy and PyTorch, on the `attention` suite
-#   make race-ggml       race ggml alone, on the `mxfp4` and `decode` suites
+#                   Its parts are race-floats, race-packed, race-attention and race-ggml.
+#   make sweep      hunt for cliffs, and plot build/sweep.svg   FLAGS=... (for `tilemul sweep`)
 #   make test       run the tests
 #   make sanitize   run them under the address, undefined-behaviour and thread sanitizers
 #   make lint       check formatting, and run clang-tidy, ruff and mypy
@@ -24,7 +23,8 @@ PEERS_INSTALLED := $(filter build/peers-venv/installed,$(PEERS_VENV)/installed)
 GGML := $(PEERS_VENV)/lib/ggml/source
 RACE := TILEMUL_PYTHON=$(abspath $(PEERS_VENV))/bin/python $(TILEMUL) bench
 
-.PHONY: all bench race race-floats race-packed race-attention race-ggml test sanitize asan tsan lint format install clean
+.PHONY: all bench sweep race race-floats race-packed race-attention race-ggml
+.PHONY: test sanitize asan tsan lint format install clean
 # Targets share build directories and apt's lock, and each already uses every core.
 .NOTPARALLEL:
 
@@ -61,6 +61,9 @@ race-ggml: all $(GGML)
 	$(RACE) decode --packed --filter mxfp4-1x --peers ggml $(FLAGS)
 	$(RACE) decode --packed --filter mxfp4-1x --quantize-a none --peers tilemul-bf16 $(FLAGS)
 	$(RACE) decode --packed --peers ggml $(FLAGS)
+
+sweep: all
+	$(TILEMUL) sweep --plot build/sweep.svg $(FLAGS)
 
 test asan tsan:
 	@scripts/setup.sh build test

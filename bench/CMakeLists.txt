@@ -32,11 +32,13 @@ add_library(tilemul_bench STATIC
   commands/info.cpp
   commands/list.cpp
   commands/selftest.cpp
+  commands/sweep.cpp
   operands/blocks.cpp
   operands/fill.cpp
   operands/operands.cpp
   operands/reference.cpp
   output/results_table.cpp
+  output/sweep_plot.cpp
   output/text.cpp
   race/peer.cpp
   race/protocol.cpp
@@ -46,6 +48,9 @@ add_library(tilemul_bench STATIC
   race/summary.cpp
   race/tilemul_peer.cpp
   race/tilemul_product.cpp
+  sweep/cliffs.cpp
+  sweep/series.cpp
+  sweep/series_products.cpp
   system/memory.cpp
   system/process.cpp
   system/shared_buffer.cpp

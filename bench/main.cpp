@@ -52,6 +52,22 @@ CLI::App* add_bench(CLI::App& app, BenchOptions& options) {
   return bench;
 }
 
+CLI::App* add_sweep(CLI::App& app, SweepOptions& options) {
+  CLI::App* sweep = app.add_subcommand("sweep", "Find products that take longer than larger ones");
+  const auto add_list = [&](const char* name, std::vector<std::string>& list, const char* help) {
+    sweep->add_option(name, list, help)->type_name("NAME,...")->delimiter(',');
+  };
+  add_list("--dtype", options.filter.types, "Any of f32, f16 and bf16 (default: all)");
+  add_list("--layout", options.filter.arrangements,
+           "Any of kn, nk, packed and trans-a (default: all)");
+  add_list("--axis", options.filter.axes, "Any of M, N and K (default: all)");
+  sweep->add_option("--threads", options.threads, "The thread count (default: as in `info`)")
+      ->type_name("N")
+      ->check(CLI::Range(1, 1024).description(""));
+  sweep->add_option("--plot", options.plot, "Write an SVG plot")->type_name("FILE");
+  return sweep;
+}
+
 int run(int argc, char** argv) {
   CLI::App app("Checks and times tilemul's matrix multiplication, and races it.", "tilemul");
   app.set_version_flag("--version", "tilemul " + version());
@@ -59,6 +75,9 @@ int run(int argc, char** argv) {
 
   BenchOptions options;
   const CLI::App* bench = add_bench(app, options);
+
+  SweepOptions sweep_options;
+  const CLI::App* sweep = add_sweep(app, sweep_options);
 
   std::string source;
   bool csv = false;
@@ -85,6 +104,7 @@ int run(int argc, char** argv) {
     return app.exit(error) == 0 ? 0 : kExitBadInput;
   }
   if (bench->parsed()) return run_bench(options);
+  if (sweep->parsed()) return run_sweep(sweep_options);
   if (list->parsed()) return run_list(source, csv);
   if (info->parsed()) return run_info();
   if (selftest->parsed()) return run_selftest(device);

@@ -5,11 +5,12 @@
 #include <vector>
 
 #include "bench/race/race.hpp"
+#include "bench/sweep/series.hpp"
 #include "bench/workloads/workload.hpp"
 
 namespace tilemul::bench {
 
-inline constexpr int kExitFailed = 1;  // a result was wrong, or there was none
+inline constexpr int kExitFailed = 1;  // a result was wrong or missing, or there is a cliff
 inline constexpr int kExitBadInput = 2;
 
 struct BenchOptions {
@@ -28,7 +29,14 @@ struct BenchOptions {
   int rounds = 0;
 };
 
+struct SweepOptions {
+  SweepFilter filter;
+  int threads = 0;
+  std::string plot;  // a path, or empty for no plot
+};
+
 int run_bench(const BenchOptions& options);
+int run_sweep(const SweepOptions& options);
 int run_list(const std::string& source, bool csv);
 int run_info();
 int run_selftest(const std::string& device);

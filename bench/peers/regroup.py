@@ -84,6 +84,7 @@ def regrouping(prepare: Prepare) -> Prepare:
         if not b.strides or not one_batch_axis or a.trans_batch or b.trans_batch:
             return whole
         routes = [whole, matrix_by_matrix(task, prepare)]
-        return routes[task.once("fastest route", lambda: fastest(routes))]
+        choice: int = task.once("fastest route", lambda: fastest(routes))
+        return routes[choice]
 
     return prepare_best

@@ -10,6 +10,7 @@ add_executable(tilemul_bench_tests
   readers_test.cpp
   results_test.cpp
   suites_test.cpp
+  sweep_test.cpp
   system_test.cpp)
 target_link_libraries(tilemul_bench_tests PRIVATE tilemul_bench GTest::gmock GTest::gtest_main)
 target_compile_options(tilemul_bench_tests PRIVATE -O0)

@@ -162,6 +162,10 @@ TEST_F(CommandLine, MistakesAreNamedBeforeAnythingRuns) {
            {"bench --peers numpy,jax", "\"jax\" is not numpy"},
            {"bench --threads 0", "--threads"},
            {"bench --device abacus", "abacus"},
+           {"sweep --dtype f32,f8", "--dtype: \"f8\" is not one of f32, f16, bf16"},
+           {"sweep --layout nt", "\"nt\" is not one of kn, nk, packed, trans-a"},
+           {"sweep --axis batch", "\"batch\" is not one of M, N, K"},
+           {"sweep --plot absent/plot.svg", "--plot: absent/plot.svg: No such file"},
            {"selftest --device abacus", "abacus"},
            {"list", "source"},
            {"", "Usage"}}) {

@@ -1,0 +1,187 @@
+#include "bench/output/sweep_plot.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cmath>
+
+#include "bench/output/text.hpp"
+
+namespace tilemul::bench {
+namespace {
+
+constexpr std::size_t kMostColumns = 3;
+constexpr double kHeaderHeight = 84;
+constexpr double kLeastWidth = 760;  // for the header
+constexpr double kCellWidth = 520;
+constexpr double kCellHeight = 250;
+
+// The area inside a panel's axes.
+constexpr double kLeft = 52;
+constexpr double kTop = 30;
+constexpr double kWidth = 448;
+constexpr double kHeight = 180;
+
+// By arrangement, from Okabe and Ito's palette, which colour-blind readers can tell apart.
+constexpr std::array kColours{"#0072b2", "#e69f00", "#009e73", "#cc79a7"};
+
+using Panel = std::vector<const SweptSeries*>;
+
+const char* colour_of(Arrangement arrangement) {
+  return kColours.at(static_cast<std::size_t>(arrangement));
+}
+
+std::string escaped(std::string_view text) {
+  std::string xml;
+  for (const char letter : printable(text)) {
+    switch (letter) {
+      case '&': xml += "&amp;"; break;
+      case '<': xml += "&lt;"; break;
+      case '>': xml += "&gt;"; break;
+      default: xml += letter;
+    }
+  }
+  return xml;
+}
+
+std::string label(double x, double y, std::string_view text, std::string_view attributes = "") {
+  return fmt::format("<text x='{:.1f}' y='{:.1f}' {}>{}</text>\n", x, y, attributes, escaped(text));
+}
+
+std::string line(double x, double y, double right, double down, std::string_view attributes) {
+  return fmt::format("<path d='M{:.1f} {:.1f}l{:.1f} {:.1f}' {}/>\n", x, y, right, down,
+                     attributes);
+}
+
+std::string ring(double x, double y, std::string_view colour, std::string_view tooltip) {
+  return fmt::format(
+      "<circle cx='{:.1f}' cy='{:.1f}' r='3.5' fill='{}' stroke='black' stroke-width='1.3'>"
+      "<title>{}</title></circle>\n",
+      x, y, colour, escaped(tooltip));
+}
+
+double gigaflops(const SweptSeries& result, std::size_t point) {
+  const GemmSize size = result.series.at(point);
+  return 2e-9 * static_cast<double>(size.m * size.n * size.k) / result.survey.seconds.at(point);
+}
+
+// Sizes are evenly spaced whatever their values, so that 2^p - 1, 2^p and 2^p + 1 stay apart.
+double x_of(const Series& series, std::size_t point) {
+  return kWidth * (static_cast<double>(point) + 0.5) / static_cast<double>(series.sizes.size());
+}
+
+// 1, 2 or 5 times a power of ten, of which at most six reach `top`.
+double tick_step(double top) {
+  const double decade = std::pow(10, std::floor(std::log10(top / 6)));
+  for (const double factor : {1, 2, 5}) {
+    if (6 * factor * decade >= top) return factor * decade;
+  }
+  return 10 * decade;
+}
+
+std::string size_ticks(const Series& series) {
+  std::string svg;
+  for (std::size_t point = 0; point < series.sizes.size(); ++point) {
+    const auto size = static_cast<std::uint64_t>(series.sizes[point]);
+    if (series.axis == SweptAxis::m ? size % 8 != 0 : !std::has_single_bit(size)) continue;
+    svg += line(x_of(series, point), 0, 0, kHeight, "stroke='#e6e6e6'");
+    svg += label(x_of(series, point), kHeight + 15, std::to_string(size), "text-anchor='middle'");
+  }
+  return svg + label(kWidth / 2, kHeight + 30, name_of(series.axis), "text-anchor='middle'");
+}
+
+std::string curve(const SweptSeries& result, double top) {
+  const Series& series = result.series;
+  const auto y_of = [&](std::size_t at) { return kHeight * (1 - gigaflops(result, at) / top); };
+  const char* colour = colour_of(series.arrangement);
+  std::string svg =
+      fmt::format("<polyline fill='none' stroke='{}' stroke-width='1.4' points='", colour);
+  for (std::size_t point = 0; point < series.sizes.size(); ++point) {
+    svg += fmt::format("{:.1f},{:.1f} ", x_of(series, point), y_of(point));
+  }
+  svg += "'/>\n";
+  for (const Cliff& cliff : result.survey.cliffs) {
+    svg += ring(
+        x_of(series, cliff.smaller), y_of(cliff.smaller), colour,
+        fmt::format("{}: {} takes {:.2f} times as long as {}", series.name(),
+                    series.sizes[cliff.smaller], cliff.ratio.value, series.sizes[cliff.larger]));
+  }
+  return svg;
+}
+
+std::string draw(const Panel& panel) {
+  double highest = 0;
+  for (const SweptSeries* result : panel) {
+    for (std::size_t point = 0; point < result->series.sizes.size(); ++point) {
+      highest = std::max(highest, gigaflops(*result, point));
+    }
+  }
+  const double step = tick_step(highest);
+  const int steps = static_cast<int>(std::ceil(highest / step));
+
+  const Series& first = panel.front()->series;
+  std::string svg = label(0, -9, fmt::format("{} {}", name_of(first.type), first.shape()),
+                          "font-size='13' font-weight='bold'");
+  svg += size_ticks(first);
+  for (int tick = 0; tick <= steps; ++tick) {
+    const double y = kHeight - kHeight * tick / steps;
+    svg += line(0, y, kWidth, 0, tick == 0 ? "stroke='#666'" : "stroke='#e6e6e6'");
+    svg += label(-6, y + 4, fmt::format("{:g}", tick * step), "text-anchor='end'");
+  }
+  svg += label(-kHeight / 2, -36, "GFLOP/s", "text-anchor='middle' transform='rotate(-90)'");
+  for (const SweptSeries* result : panel) svg += curve(*result, steps * step);
+  return svg;
+}
+
+std::string header(std::string_view conditions) {
+  std::string svg = label(kLeft, 26, "tilemul sweep", "font-size='17' font-weight='bold'") +
+                    label(kLeft, 46, conditions);
+  double x = kLeft;
+  for (const Arrangement arrangement : kArrangements) {
+    svg += line(x, 64, 20, 0, fmt::format("stroke='{}' stroke-width='3'", colour_of(arrangement)));
+    svg += label(x + 25, 68, name_of(arrangement));
+    x += 84;
+  }
+  return svg + ring(x + 10, 64, "white", "a cliff") +
+         label(x + 20, 68, "a cliff: over 10% slower than a larger product");
+}
+
+std::vector<Panel> panels_of(const std::vector<SweptSeries>& results) {
+  std::vector<Panel> panels;
+  for (const SweptSeries& result : results) {
+    const auto belongs = [&](const Panel& panel) {
+      const Series& first = panel.front()->series;
+      return first.type == result.series.type && first.shape() == result.series.shape();
+    };
+    const auto found = std::find_if(panels.begin(), panels.end(), belongs);
+    (found == panels.end() ? panels.emplace_back() : *found).push_back(&result);
+  }
+  return panels;
+}
+
+}  // namespace
+
+std::string sweep_plot(const std::vector<SweptSeries>& results, std::string_view conditions) {
+  const std::vector<Panel> panels = panels_of(results);
+  const std::size_t columns = std::clamp<std::size_t>(panels.size(), 1, kMostColumns);
+  const std::size_t rows = (panels.size() + columns - 1) / columns;
+  std::string svg = fmt::format(
+      "<svg xmlns='http://www.w3.org/2000/svg' width='{0}' height='{1}' viewBox='0 0 {0} {1}' "
+      "font-family='sans-serif' font-size='11' fill='#222'>\n"
+      "<rect width='{0}' height='{1}' fill='white'/>\n",
+      std::max(kLeastWidth, kCellWidth * static_cast<double>(columns)),
+      kHeaderHeight + kCellHeight * static_cast<double>(rows));
+  svg += header(conditions);
+  for (std::size_t index = 0; index < panels.size(); ++index) {
+    const std::size_t row = index / columns;
+    svg += fmt::format("<g transform='translate({} {})'>\n{}</g>\n",
+                       kLeft + kCellWidth * static_cast<double>(index % columns),
+                       kHeaderHeight + kTop + kCellHeight * static_cast<double>(row),
+                       draw(panels[index]));
+  }
+  return svg + "</svg>\n";
+}
+
+}  // namespace tilemul::bench
