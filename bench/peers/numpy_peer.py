@@ -86,4 +86,4 @@ def prepare(task: Task) -> Route:
 
 
 if __name__ == "__main__":
-    serve(start, float_peer(regrouping(prepare)))
+    serve(start, float_peer(regrouping(prepare, as_array)))

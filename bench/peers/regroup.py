@@ -3,15 +3,21 @@
 from __future__ import annotations
 
 import math
+import mmap
+import operator
 import time
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
+from typing import Any
 
 from protocol import Call, Operand, Route, Task
 
 Prepare = Callable[[Task], Route]
+AsArray = Callable[[Operand], Any]  # the library's view of an operand
 
 ITEM_BYTES = {"f32": 4, "f16": 2, "bf16": 2}
+SPAN_ELEMENTS = (2**18, 2**20)  # of b: 1 and 4 MiB as f32, for a small cache and for a large one
 TRIAL_ROUNDS = 5
 TRIAL_SECONDS = 0.003
 
@@ -59,6 +65,37 @@ def matrix_by_matrix(task: Task, prepare: Prepare) -> Route:
     return replace(routes[0], calls=[call], kernel=f"{routes[0].kernel}, matrix by matrix")
 
 
+def part_of(operand: Operand, axis: int, begin: int, count: int) -> Operand:
+    shape = list(operand.shape)
+    strides = operand.strides or tuple(math.prod(shape[i + 1 :]) for i in range(len(shape)))
+    shape[axis] = count
+    memory = operand.memory[begin * strides[axis] * ITEM_BYTES[operand.dtype] :]
+    return replace(operand, memory=memory, shape=tuple(shape), strides=strides)
+
+
+def span_by_span(task: Task, prepare: Prepare, as_array: AsArray, span: int) -> Route:
+    """The same for `span` stored rows of every matrix, which are a part of N or else of K."""
+    a, b, y = task.a, task.b, task.y
+    result = as_array(y)
+    spare = task.once("spare y", lambda: memoryview(mmap.mmap(-1, len(y.memory))))
+    steps: list[Call] = []
+    for begin in range(0, b.shape[1], span):
+        count = min(span, b.shape[1] - begin)
+        buffers = task.once(f"buffers of {count} rows", dict)
+        part = replace(task, b=part_of(b, 1, begin, count), made=buffers)
+        if b.trans:
+            part.y = replace(y, memory=spare, shape=(*y.shape[:2], count))
+            columns = result[..., begin : begin + count]
+            finish = [partial(operator.setitem, columns, ..., as_array(part.y))]
+        else:
+            part.a = part_of(a, 2, begin, count)
+            part.y = replace(y, memory=spare) if begin else y
+            finish = [partial(operator.iadd, result, as_array(part.y))] if begin else []
+        route = prepare(part)
+        steps += [route.calls[0], *finish]
+    return replace(route, calls=[in_order(steps)], kernel=f"{route.kernel}, in spans of {span}")
+
+
 def seconds_per_call(call: Call) -> float:
     call()
     start, calls = time.perf_counter(), 0
@@ -73,7 +110,7 @@ def fastest(routes: list[Route]) -> int:
     return min(range(len(routes)), key=lambda index: min(times[index] for times in rounds))
 
 
-def regrouping(prepare: Prepare) -> Prepare:
+def regrouping(prepare: Prepare, as_array: AsArray) -> Prepare:
     """`prepare`, on the statement of each task that suits its library best."""
 
     def prepare_best(task: Task) -> Route:
@@ -84,6 +121,13 @@ def regrouping(prepare: Prepare) -> Prepare:
         if not b.strides or not one_batch_axis or a.trans_batch or b.trans_batch:
             return whole
         routes = [whole, matrix_by_matrix(task, prepare)]
+        if not a.trans and task.y.dtype == "f32":
+            spans = [elements // max(b.shape[0] * b.shape[2], 1) for elements in SPAN_ELEMENTS]
+            routes += [
+                span_by_span(task, prepare, as_array, span)
+                for span in spans
+                if 0 < span < b.shape[1]
+            ]
         choice: int = task.once("fastest route", lambda: fastest(routes))
         return routes[choice]
 

@@ -83,7 +83,7 @@ def prepare_by_way_of_f32(task: Task) -> Route:
         if constant or operand.dtype == "f32":
             wide = narrow.float()
         else:
-            wide = task.once(name, narrow.float)
+            wide = task.once(name, partial(torch.zeros, operand.shape))
             steps.append(partial(wide.copy_, narrow))
         return wide.permute(operand.axes)
 
@@ -100,4 +100,4 @@ def prepare_by_way_of_f32(task: Task) -> Route:
 
 if __name__ == "__main__":
     chosen = prepare_by_way_of_f32 if "--by-way-of-f32" in sys.argv else prepare_as_it_is
-    serve(start, float_peer(regrouping(chosen)))
+    serve(start, float_peer(regrouping(chosen, as_tensor)))

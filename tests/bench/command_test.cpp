@@ -38,11 +38,13 @@ std::string awkward_cases() {
   return "{\"cases\": [" + cases + "]}";
 }
 
+// The longest is long enough for the peers to try it in spans.
 std::string strided_cases() {
   std::string cases;
   for (const char* product : {"scores", "values"}) {
     for (const char* order : {"heads_first", "positions_first"}) {
-      for (const char* rest : {R"("dtype": "f16", "kv_heads": 3, "group": 2, "length": 7)",
+      for (const char* rest : {R"("dtype": "f16", "kv_heads": 3, "group": 2, "length": 9999,
+                                  "capacity": 10007)",
                                R"("dtype": "bf16", "kv_heads": 2, "group": 1, "length": 1)",
                                R"("dtype": "f32", "kv_heads": 1, "group": 5, "length": 11)"}) {
         cases += fmt::format(R"({{"product": "{}", "order": "{}", {}}},)", product, order, rest);
