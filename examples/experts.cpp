@@ -5,7 +5,7 @@
 #include <cstdio>
 #include <vector>
 
-int main() {
+int main() try {
   namespace mx = tilemul::mxfp4;
   constexpr std::int64_t kExperts = 2;
   constexpr std::int64_t kOutputs = 16;
@@ -29,4 +29,7 @@ int main() {
                          {choices.data(), tilemul::DType::i32, {2}}, {y.data(), {2, kOutputs}},
                          {.quantize_a = tilemul::QuantizeA::int8});
   std::printf("%g %g\n", y[0], y[kOutputs]);
+} catch (const std::exception& error) {
+  std::fprintf(stderr, "%s\n", error.what());
+  return 1;
 }

@@ -220,20 +220,23 @@ std::int64_t BlockWorker::first_staged_column(const Chunk& chunk, Range group) c
   if (plan_.route == Route::staged) return group.begin;
   if (plan_.route == Route::dot || plan_.route == Route::packed) return group.end;
   const std::int64_t whole = core::round_down(group.end, kPanel);
-  return whole == group.end || may_read_ragged_panel(chunk, whole) ? group.end : whole;
+  return whole == group.end || readable_depth(chunk, whole) == chunk.depth ? group.end : whole;
 }
 
 // In dense weights the rest of a ragged panel is the start of the next row. That belongs to the
-// operand too, and only reaches lanes that are never stored.
-bool BlockWorker::may_read_ragged_panel(const Chunk& chunk, std::int64_t column) const {
+// operand too, and only reaches lanes that are never stored. This is how many of the chunk's rows
+// may be read so.
+std::int64_t BlockWorker::readable_depth(const Chunk& chunk, std::int64_t column) const {
   const std::int64_t size = formats::size_of(problem_.b.type);
-  if (problem_.b.row_stride != problem_.n * size) return false;
+  if (problem_.b.row_stride != problem_.n * size) return 0;
   std::int64_t elements = problem_.k * problem_.n;  // from the start of this matrix
   const core::Batch& batch = problem_.batch;
   if (batch.rank() == 1 && batch.axis(0).strides.b == elements * size) {
     elements = elements * batch.count() - block_.offsets.b / size;
   }
-  return (chunk.k + chunk.depth - 1) * problem_.n + block_.column + column + kPanel <= elements;
+  const std::int64_t room = elements - (chunk.k * problem_.n + block_.column + column + kPanel);
+  if (room >= (chunk.depth - 1) * problem_.n) return chunk.depth;
+  return room < 0 ? 0 : room / problem_.n + 1;
 }
 
 void BlockWorker::stage_b(const Chunk& chunk, Range group) {
@@ -252,7 +255,13 @@ void BlockWorker::stage_b(const Chunk& chunk, Range group) {
   Matrix from = problem_.b.from(chunk.k, block_.column + first, block_.offsets.b);
   Panels to{staged_b_, kPanel * kFloat, kPanel * kFloat * chunk.depth};
   if (!problem_.b_is_packed) {
-    isa_.widen(from, chunk.depth, columns, to);
+    // Whole vectors move several times faster than parts of them.
+    const bool ragged_alone = columns < kPanel && from.rows_are_contiguous();
+    const std::int64_t whole = ragged_alone ? readable_depth(chunk, first) : 0;
+    if (whole > 0) isa_.widen(from, whole, kPanel, to);
+    if (whole == chunk.depth) return;
+    to.data += whole * to.row_stride;
+    isa_.widen(from.from(whole, 0), chunk.depth - whole, columns, to);
     return;
   }
   // A chunk of a packed panel is one contiguous row.

@@ -78,7 +78,7 @@ class BlockWorker {
 
   void stage_a(const Chunk& chunk, Range band);
   std::int64_t first_staged_column(const Chunk& chunk, Range group) const;
-  bool may_read_ragged_panel(const Chunk& chunk, std::int64_t column) const;
+  std::int64_t readable_depth(const Chunk& chunk, std::int64_t column) const;
   void stage_b(const Chunk& chunk, Range group);
   Weights source_weights(std::int64_t k, std::int64_t column) const;
   void aim_at_next_weights(const Chunk& chunk, Range group);

@@ -21,6 +21,8 @@ constexpr std::int64_t kFloat = sizeof(float);
 // Up to here, reading the weights in place beats staging them. Packed weights hold out twice as
 // long.
 constexpr std::int64_t kFewRows = 48;
+// A sweep kernel loads and stores its sums at every step, so staging overtakes it sooner.
+constexpr std::int64_t kFewSweptRows = 32;
 // Up to here, tiles are wider than a panel, and memory alone sets the pace.
 constexpr std::int64_t kVeryFewRows = 3;
 constexpr std::int64_t kMaxBlockRows = 1024;
@@ -28,8 +30,14 @@ constexpr std::int64_t kMaxBlockRows = 1024;
 constexpr std::int64_t kDotMultiple = 24;
 constexpr std::int64_t kWidestTile = 64;
 
+// Short rows let an outer kernel go deep without leaving L1.
+bool has_long_rows(const Matrix& b) {
+  return b.rows_are_contiguous() && std::abs(b.row_stride) >= 1024;
+}
+
 bool has_few_rows(const Problem& problem) {
-  return problem.m <= (problem.b_is_packed ? 2 * kFewRows : kFewRows);
+  if (problem.b_is_packed) return problem.m <= 2 * kFewRows;
+  return problem.m <= (has_long_rows(problem.b) ? kFewSweptRows : kFewRows);
 }
 
 std::int64_t weight_size(const Problem& problem) {
@@ -48,10 +56,8 @@ Route choose_route(const Problem& problem, const Machine& machine) {
   }
   if (!has_few_rows(problem)) return Route::staged;
   if (b.rows_are_contiguous() && (problem.n > 1 || !b.columns_are_contiguous())) {
-    // Short rows let an outer kernel go deep without leaving L1.
-    const bool long_rows = std::abs(b.row_stride) >= 1024;
-    return long_rows && problem.n >= kWidestTile && problem.k >= 32 ? Route::swept
-                                                                    : Route::streamed;
+    return has_long_rows(b) && problem.n >= kWidestTile && problem.k >= 32 ? Route::swept
+                                                                           : Route::streamed;
   }
   // Summing lanes costs each row a fixed amount, and transposing costs each k, most of all in f16.
   const std::int64_t depth_per_row = b.type == Type::f16 ? 8 : 12;

@@ -157,16 +157,20 @@ class OuterTile {
   }
 };
 
+// The panels that are left over take one tile of their own width, since a row of narrow tiles would
+// wait on each multiply-add.
+template <class Isa, Type W, int Rows, int TilePanels>
+TILEMUL_INLINE void outer_tiles(Strip& strip, std::int64_t column) {
+  using Tile = OuterTile<Isa, W, Rows, TilePanels>;
+  for (; column + Tile::kColumns - kPanel < strip.columns; column += Tile::kColumns) {
+    Tile::run(strip, column);
+  }
+  if constexpr (TilePanels > 1) outer_tiles<Isa, W, Rows, TilePanels - 1>(strip, column);
+}
+
 template <class Isa, Type W, int Rows, int TilePanels>
 void outer_strip(Strip& strip) {
-  using Wide = OuterTile<Isa, W, Rows, TilePanels>;
-  std::int64_t column = 0;
-  for (; column + Wide::kColumns - kPanel < strip.columns; column += Wide::kColumns) {
-    Wide::run(strip, column);
-  }
-  if constexpr (TilePanels > 1) {
-    for (; column < strip.columns; column += kPanel) OuterTile<Isa, W, Rows, 1>::run(strip, column);
-  }
+  outer_tiles<Isa, W, Rows, TilePanels>(strip, 0);
 }
 
 template <class Isa, Type W, int Rows, int TilePanels>
