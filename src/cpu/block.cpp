@@ -131,7 +131,8 @@ void BlockWorker::run_segment(std::int64_t segment, float* sums, Ending ending) 
   const std::int64_t end = std::min(problem_.k, begin + plan_.segment);
   std::int64_t k = begin;
   do {  // K = 0 is one chunk of no depth, whose sums are zero
-    const std::int64_t depth = std::min(plan_.chunk, end - k);
+    std::int64_t depth = std::min(plan_.chunk, end - k);
+    if (k + depth == problem_.k && depth > plan_.last_chunk) depth -= plan_.last_chunk;
     strip_.accumulate = k != begin;
     strip_.depth = depth;
     run_chunk({k, depth, k + depth == end ? ending : Ending::keep});

@@ -122,7 +122,8 @@ class Partitioner {
 void partition(const core::Problem& problem, const BlockRules& rules, int threads, Plan& plan) {
   const Partitioner partitioner(problem, rules, plan);
   const std::int64_t matrices = problem.batch.count();
-  const double matrix_cost = partitioner.cost(problem.m, problem.n, problem.k);
+  const double matrix_cost = partitioner.cost(
+      problem.m, plan.route == Route::dot ? problem.n : round_up(problem.n, kPanel), problem.k);
   const double useful = matrix_cost * static_cast<double>(matrices) / kWorthAThread;
   const int workers = static_cast<int>(std::clamp(useful, 1.0, static_cast<double>(threads)));
 

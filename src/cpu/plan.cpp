@@ -94,8 +94,9 @@ DepthRules depth_rules(const Problem& problem, Route route) {
       if (problem.m == 1) return {16384, 4096};
       return {problem.m <= 4 || problem.b.type != Type::f32 ? 4096 : 1024, 4096};
     case Route::swept:
-      // Each segment leaves a whole block of sums to be added.
-      return {1024, std::max<std::int64_t>(256, 64 * problem.m)};
+      // Each segment leaves a whole block of sums to be added. A shallow K still gets two, since
+      // threads share rows of the weights better than columns.
+      return {1024, std::max(std::clamp<std::int64_t>(problem.k / 2, 96, 256), 64 * problem.m)};
     case Route::streamed: {
       // Each row of a chunk is a stream of its own, and prefetchers follow about 8, unless the rows
       // are so short that they make one.
@@ -122,6 +123,14 @@ void cut_depth(std::int64_t k, DepthRules rules, Plan& plan) {
   plan.chunk = round_up(ceil_div(share, ceil_div(share, rules.longest_chunk)), 8);
   plan.segment = round_up(share, plan.chunk);
   plan.segments = ceil_div(k, plan.segment);
+}
+
+// A ragged panel of dense weights is read in place, on into the next row, except in a chunk where
+// that would pass their end. Where that chunk is much of the work, it is made as short as can be.
+std::int64_t last_chunk(const Problem& problem, const Plan& plan) {
+  const bool dense = problem.b.row_stride == problem.n * weight_size(problem);
+  const bool worthwhile = plan.route == Route::streamed && problem.k > plan.chunk;
+  return worthwhile && dense && problem.n % kPanel != 0 ? ceil_div(kPanel, problem.n) : 0;
 }
 
 BlockRules block_rules(const Problem& problem, const Machine& machine, const Plan& plan) {
@@ -242,6 +251,7 @@ Plan make_plan(const Problem& problem, const Machine& machine, int threads) {
   plan.route = choose_route(problem, machine);
   choose_kernels(problem, machine, plan);
   cut_depth(problem.k, depth_rules(problem, plan.route), plan);
+  plan.last_chunk = last_chunk(problem, plan);
   partition(problem, block_rules(problem, machine, plan), threads, plan);
   choose_inner_loops(problem, machine, plan);
   lay_out_scratch(problem, plan);

@@ -43,6 +43,7 @@ struct Plan {
   std::int64_t chunk = 0;
   std::int64_t segment = 0;  // a multiple of the chunk
   std::int64_t segments = 1;
+  std::int64_t last_chunk = 0;  // if not 0, the end of K is cut off as a chunk of this depth
 
   // The blocks at the edges are smaller.
   std::int64_t block_rows = 0;

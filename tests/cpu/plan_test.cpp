@@ -94,7 +94,7 @@ void for_random_problems(const Check& check) {
 
 // All that fixes a result's bits.
 auto arithmetic(const Plan& plan) {
-  return std::tuple(plan.kernels[0].family, plan.chunk, plan.segment);
+  return std::tuple(plan.kernels[0].family, plan.chunk, plan.segment, plan.last_chunk);
 }
 
 TEST(Plan, ArithmeticDoesNotDependOnThreads) {
