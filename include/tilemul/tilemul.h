@@ -96,7 +96,8 @@ TILEMUL_API void tilemul_context_destroy(tilemul_context* context);
 TILEMUL_API tilemul_device tilemul_context_device(const tilemul_context* context);
 
 /* The most threads that one call uses, the caller's included. 0 restores the default, which is
- * TILEMUL_NUM_THREADS if set, and otherwise what affinity and cgroup quotas allow. */
+ * TILEMUL_NUM_THREADS if set, and otherwise the process's CPUs, capped by cgroup quotas and by
+ * OMP_NUM_THREADS. */
 TILEMUL_API tilemul_status tilemul_set_num_threads(tilemul_context* context, int32_t count);
 TILEMUL_API int32_t tilemul_get_num_threads(const tilemul_context* context);
 
@@ -146,10 +147,12 @@ typedef struct tilemul_matmul_options {
   void* workspace; /* scratch memory at any alignment; NULL lets the library provide it */
   size_t workspace_size;
   const tilemul_executor* executor;
+  int32_t flush_subnormals; /* lets the call take subnormals as zero, which some CPUs do faster */
+  int32_t reserved;         /* 0 */
 } tilemul_matmul_options;
 
 #define TILEMUL_MATMUL_OPTIONS_INIT \
-  { sizeof(tilemul_matmul_options), 1.0F, 1.0F, 0, 0, 0, 0, NULL, 0, 0, NULL, NULL, 0, NULL }
+  { sizeof(tilemul_matmul_options), 1.0F, 1.0F, 0, 0, 0, 0, NULL, 0, 0, NULL, NULL, 0, NULL, 0, 0 }
 
 TILEMUL_API tilemul_status tilemul_matmul(tilemul_context* context, const tilemul_view* a,
                                           const tilemul_view* b, const tilemul_view* y,
@@ -217,7 +220,7 @@ TILEMUL_API tilemul_status tilemul_mxfp4_extents(int32_t layout, int64_t n, int6
  * or twice that if: */
 typedef int32_t tilemul_scale_rule;
 enum {
-  TILEMUL_SCALE_EVEN = 0,  /* m >= 1.75, as in AITER */
+  TILEMUL_SCALE_EVEN = 0,  /* m >= 1.75, as in AITER's Triton quantiser */
   TILEMUL_SCALE_FLOOR = 1, /* never, as in the OCP specification and ggml */
   TILEMUL_SCALE_CEIL = 2,  /* m > 1 */
   TILEMUL_SCALE_RCEIL = 3  /* m > 1.5, as in NVIDIA's recipe */

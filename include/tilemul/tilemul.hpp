@@ -270,6 +270,7 @@ struct MatmulOptions {
   void* stream = nullptr;
   std::span<std::byte> workspace = {};
   const Executor* executor = nullptr;
+  bool flush_subnormals = false;
 };
 
 struct PackOptions {
@@ -302,7 +303,9 @@ void with_c_operands(const View& a, const View& b, const MatmulOptions& options,
       .stream = options.stream,
       .workspace = options.workspace.data(),
       .workspace_size = options.workspace.size(),
-      .executor = options.executor};
+      .executor = options.executor,
+      .flush_subnormals = options.flush_subnormals,
+      .reserved = 0};
   check(function(&c_a, &c_b, &c_options));
 }
 

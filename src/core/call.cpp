@@ -124,6 +124,7 @@ void check_call(tilemul_device device, const Operands& operands, const Array& y,
   if (options.quantize_a < 0 || options.quantize_a >= kQuantizeACount) {
     refuse("quantize_a is ", options.quantize_a, ", outside 0 to ", kQuantizeACount - 1);
   }
+  if (options.reserved != 0) refuse("options.reserved is ", options.reserved, ", but must be 0");
   if (options.quantize_a != TILEMUL_QUANTIZE_A_NONE && !operands.b.is_mxfp4()) {
     refuse("quantize_a is ", name_of(static_cast<QuantizeA>(options.quantize_a)),
            ", which needs MXFP4 weights, but b is ", type_name(operands.b));
@@ -201,6 +202,7 @@ void fill_factors(Problem& problem, const Operands& operands,
   problem.alpha = operands.k == 0 ? 1.0F : options.alpha;
   problem.beta = options.beta;
   problem.activation = static_cast<Activation>(options.activation);
+  problem.flush_subnormals = options.flush_subnormals != 0;
   problem.a = {a.data, a.type, stride_from_end(a, 2), stride_from_end(a, 1)};
   problem.b_is_packed = b.packed;
   if (b.is_mxfp4()) {

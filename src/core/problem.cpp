@@ -31,11 +31,6 @@ const char* name_of(QuantizeA mode) {
   return kNames[static_cast<std::size_t>(mode)];
 }
 
-Offsets scaled(const Offsets& strides, std::int64_t factor) {
-  return {strides.a * factor, strides.b * factor, strides.y * factor, strides.bias * factor,
-          strides.scales * factor};
-}
-
 Offsets Batch::offsets(std::int64_t index) const {
   Offsets sum{};
   for (int i = rank_ - 1; i >= 0; --i) {
@@ -44,9 +39,7 @@ Offsets Batch::offsets(std::int64_t index) const {
       position = index % axes_[i].extent;
       index /= axes_[i].extent;
     }
-    const Offsets step = scaled(axes_[i].strides, position);
-    sum = {sum.a + step.a, sum.b + step.b, sum.y + step.y, sum.bias + step.bias,
-           sum.scales + step.scales};
+    sum = sum + scaled(axes_[i].strides, position);
   }
   return sum;
 }

@@ -48,7 +48,15 @@ struct Offsets {
   std::int64_t scales;  // of b
 };
 
-Offsets scaled(const Offsets& strides, std::int64_t factor);
+inline Offsets operator+(const Offsets& left, const Offsets& right) {
+  return {left.a + right.a, left.b + right.b, left.y + right.y, left.bias + right.bias,
+          left.scales + right.scales};
+}
+
+inline Offsets scaled(const Offsets& strides, std::int64_t factor) {
+  return {strides.a * factor, strides.b * factor, strides.y * factor, strides.bias * factor,
+          strides.scales * factor};
+}
 
 struct BatchAxis {
   std::int64_t extent;  // at least 2
@@ -109,6 +117,7 @@ struct Problem {
   float alpha = 1;
   float beta = 1;
   Activation activation = Activation::none;
+  bool flush_subnormals = false;  // allowed, not required
   Batch batch;
 
  private:

@@ -34,6 +34,10 @@ ThreadPool::Length length_of(const core::Problem& problem, const Machine& machin
   return cycles < kWorthWaking ? ThreadPool::Length::brief : ThreadPool::Length::lengthy;
 }
 
+Subnormals subnormals_of(const core::Problem& problem) {
+  return problem.flush_subnormals ? Subnormals::flushed : Subnormals::honoured;
+}
+
 // A member's name would hide the two overloads.
 template <class AnyPlan>
 std::string text_of(const core::Problem& problem, const Machine& machine, const AnyPlan& plan) {
@@ -48,13 +52,35 @@ void orient(core::Problem& problem, const Machine& machine) {
   problem.canonicalize();
 }
 
+Backend::Backend(const Choice& choice, Caches caches)
+    : machine_(*choice.isa, caches), ask_for_tiles_(choice.ask_for_tiles) {
+  if (ask_for_tiles_ != nullptr) without_tiles_.emplace(*choice.without_tiles, caches);
+}
+
+const Machine& Backend::machine() const {
+  return without_tiles_ && !ask_for_tiles_() ? *without_tiles_ : machine_;
+}
+
+const Machine& Backend::machine_for(const core::Problem& problem) const {
+  if (!without_tiles_) return machine_;
+  const bool on_tiles =
+      problem.mx ? mx::uses_tiles(problem, machine_) : uses_tiles(problem, machine_);
+  return on_tiles ? machine() : machine_;
+}
+
 template <class Body>
 auto Backend::with_plan(core::Problem& problem, int threads, const Body& body) const {
   // The planner's estimates are floating point too, and must neither trap nor leave flags.
-  const StandardFloatMode mode;
-  if (problem.mx) return body(mx::make_plan(problem, machine_, threads));
+  const StandardFloatMode mode(subnormals_of(problem));
+  if (problem.mx) {
+    const Machine& granted = machine_for(problem);
+    return body(granted, mx::make_plan(problem, granted, threads));
+  }
+  // Whether tiles pay depends on which way round the product is.
   orient(problem, machine_);
-  return body(make_plan(problem, machine_, threads));
+  const Machine& granted = machine_for(problem);
+  if (&granted != &machine_) orient(problem, granted);
+  return body(granted, make_plan(problem, granted, threads));
 }
 
 template <class Body>
@@ -67,44 +93,50 @@ void Backend::with_scratch(std::int64_t bytes, const core::Resources& resources,
     alignas(core::kCacheLine) std::array<std::byte, kFitsOnStack> scratch;
     body(scratch.data());
   } else {
-    body(scratch_.take(bytes)->data());
+    body(scratch_.take(bytes, resources.threads)->data());
   }
 }
 
 [[gnu::flatten]] void Backend::matmul(core::Problem& problem, const core::Resources& resources) {
-  with_plan(problem, resources.threads, [&](const auto& plan) {
+  with_plan(problem, resources.threads, [&](const Machine& granted, const auto& plan) {
     with_scratch(plan.scratch_bytes(), resources, [&](std::byte* scratch) {
       const ThreadPool::Length length =
-          plan.workers > 1 ? length_of(problem, machine_) : ThreadPool::Length::brief;
-      execute(problem, plan, *machine_.isa, Team(pool_, resources.executor, length), scratch);
+          plan.workers > 1 ? length_of(problem, granted) : ThreadPool::Length::brief;
+      const Team team(pool_, resources.executor, length, subnormals_of(problem));
+      execute(problem, plan, *granted.isa, team, scratch);
     });
   });
 }
 
 std::int64_t Backend::workspace_size(core::Problem& problem,
                                      const core::Resources& resources) const {
-  return with_plan(problem, resources.threads,
-                   [](const auto& plan) { return lent_size(plan.scratch_bytes()); });
+  return with_plan(problem, resources.threads, [](const Machine& /*granted*/, const auto& plan) {
+    return lent_size(plan.scratch_bytes());
+  });
 }
 
 std::string Backend::explain(core::Problem& problem, const core::Resources& resources) const {
-  return with_plan(problem, resources.threads,
-                   [&](const auto& plan) { return text_of(problem, machine_, plan); });
+  return with_plan(problem, resources.threads, [&](const Machine& granted, const auto& plan) {
+    return text_of(problem, granted, plan);
+  });
 }
 
 void Backend::gather_matmul(const core::Gather& gather, const core::Resources& resources) {
   const StandardFloatMode mode;
-  const GatherPlan plan(gather, machine_, resources.threads);
+  const core::Problem& problem = gather.problem;
+  const Machine& granted = machine_for(problem);
+  const GatherPlan plan(gather, granted, resources.threads);
   with_scratch(plan.scratch_bytes, resources, [&](std::byte* scratch) {
-    const Team team(pool_, resources.executor, length_of(gather.problem, machine_));
-    execute(gather, plan, machine_, team, scratch);
+    const Team team(pool_, resources.executor, length_of(problem, granted), subnormals_of(problem));
+    execute(gather, plan, granted, team, scratch);
   });
 }
 
 std::int64_t Backend::gather_workspace_size(const core::Gather& gather,
                                             const core::Resources& resources) const {
   const StandardFloatMode mode;
-  return lent_size(GatherPlan(gather, machine_, resources.threads).scratch_bytes);
+  return lent_size(
+      GatherPlan(gather, machine_for(gather.problem), resources.threads).scratch_bytes);
 }
 
 void Backend::convert(const core::Conversion& job, const core::Resources& resources) {

@@ -1,7 +1,10 @@
 // The CPU as a device: a machine, its threads and its scratch memory.
 #pragma once
 
+#include <optional>
+
 #include "core/backend.hpp"
+#include "cpu/instruction_sets.hpp"
 #include "cpu/machine.hpp"
 #include "cpu/scratch.hpp"
 #include "cpu/thread_pool.hpp"
@@ -14,6 +17,7 @@ void orient(core::Problem& problem, const Machine& machine);
 class Backend final : public core::Backend {
  public:
   explicit Backend(const Machine& machine) : machine_(machine) {}
+  Backend(const Choice& choice, Caches caches);
 
   tilemul_device device() const override { return {TILEMUL_DEVICE_CPU, 0}; }
 
@@ -32,11 +36,15 @@ class Backend final : public core::Backend {
   std::int64_t gather_workspace_size(const core::Gather& gather,
                                      const core::Resources& resources) const override;
 
-  const Machine& machine() const { return machine_; }
+  // With all that the operating system grants, which this asks for.
+  const Machine& machine() const;
   ThreadPool& pool() { return pool_; }
 
  private:
-  // Returns body(plan), where the plan's type follows that of the weights.
+  // The same, but it asks only if this problem would run on tiles.
+  const Machine& machine_for(const core::Problem& problem) const;
+
+  // Returns body(machine, plan), where the plan's type follows that of the weights.
   template <class Body>
   auto with_plan(core::Problem& problem, int threads, const Body& body) const;
 
@@ -45,6 +53,8 @@ class Backend final : public core::Backend {
   void with_scratch(std::int64_t bytes, const core::Resources& resources, const Body& body);
 
   Machine machine_;
+  bool (*ask_for_tiles_)() = nullptr;
+  std::optional<Machine> without_tiles_;
   ThreadPool pool_;
   ScratchShelf scratch_;
 };

@@ -63,7 +63,9 @@ std::string mx::explain(const core::Problem& problem, const Machine& machine, co
   return concat(name_of(*machine.isa, kernel), "\n") +
          describe(problem, concat("mxfp4 (", name_of(problem.mx->layout), ")")) +
          concat("route     ", describe(plan.family), "\n") +
-         concat("a         quantize_a ", name_of(problem.quantize_a), "\n") + describe_work(plan);
+         concat("a         quantize_a ", name_of(problem.quantize_a), ", in bands of ",
+                plan.band_matrices, " x ", plan.band_rows, " rows\n") +
+         describe_work(plan);
 }
 
 }  // namespace tilemul::cpu

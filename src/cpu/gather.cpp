@@ -15,13 +15,14 @@
 namespace tilemul::cpu {
 namespace {
 
-// The rows of one expert.
+// The rows of one expert, or a band of them.
 template <class GroupPlan>
 struct Group {
   std::int64_t expert;
   std::int64_t first_row;  // among the sorted ones
   std::int64_t rows;
-  std::int64_t first_item;
+  std::int64_t first_item;  // these two count within the round
+  std::int64_t first_prepared_row;
   GroupPlan plan;
 };
 
@@ -36,19 +37,18 @@ class Execution {
         team_(team),
         scratch_(scratch),
         rows_(reinterpret_cast<std::int64_t*>(scratch + plan.rows)),
-        starts_(reinterpret_cast<std::int64_t*>(scratch + plan.starts), gather.experts + 1) {}
+        starts_(reinterpret_cast<std::int64_t*>(scratch + plan.starts), gather.experts + 1),
+        groups_(reinterpret_cast<Part*>(scratch + plan.groups), 0) {}
 
   void run() {
     sort_rows();
-    plan_groups();
-    const int workers = static_cast<int>(std::min<std::int64_t>(plan_.workers, items_));
-    if constexpr (kIsMx) prepare(workers);
-    const WorkQueue queue(items_, workers, scratch_);
-    team_.run(workers, [&](int worker) {
-      core::Problem problem = gather_.problem;
-      std::byte* memory = scratch_ + plan_.worker_memory + worker * plan_.worker_bytes;
-      queue.drain(worker, [&](std::int64_t item) { run_item(item, problem, memory); });
-    });
+    core::Problem problem = gather_.problem;
+    for (std::int64_t expert = 0; expert < gather_.experts; ++expert) {
+      problem.m = starts_[expert + 1] - starts_[expert];
+      problem.row_map = rows_ + starts_[expert];
+      if (problem.m > 0) add_expert(expert, problem);
+    }
+    run_round();
   }
 
  private:
@@ -64,29 +64,53 @@ class Execution {
     for (std::int64_t row = m - 1; row >= 0; --row) rows_[--starts_[gather_.expert_of(row)]] = row;
   }
 
-  void plan_groups() {
-    auto* first = reinterpret_cast<Part*>(scratch_ + plan_.groups);
-    core::Problem problem = gather_.problem;
-    for (std::int64_t expert = 0; expert < gather_.experts; ++expert) {
-      const std::int64_t rows = starts_[expert + 1] - starts_[expert];
-      if (rows == 0) continue;
-      Part& group = *new (first + groups_.size()) Part{expert, starts_[expert], rows, items_, {}};
-      groups_ = {first, groups_.size() + 1};
-      focus(problem, group);
-      // Twice its share of the threads, so that unequal groups still even out.
-      const std::int64_t share = core::ceil_div(2 * rows * plan_.workers, gather_.problem.m);
-      const int threads =
-          plan_.workers == 1 ? 1 : static_cast<int>(std::max<std::int64_t>(share, 2));
-      if constexpr (kIsMx) {
-        group.plan = mx::make_plan(problem, machine_, threads);
-      } else {
-        group.plan = make_plan(problem, machine_, threads);
-      }
-      if (group.plan.scratch.size > plan_.worker_bytes) {
-        core::fail(TILEMUL_INTERNAL_ERROR, rows, " rows need more scratch memory than their bound");
-      }
-      items_ += group.plan.items;
+  GroupPlan plan_for(const core::Problem& problem) const {
+    // Twice its share of the threads, so that unequal groups still even out.
+    const std::int64_t rows = std::min(problem.m, plan_.round_rows);
+    const std::int64_t share = core::ceil_div(2 * rows * plan_.workers, plan_.round_rows);
+    const int threads = plan_.workers == 1 ? 1 : static_cast<int>(std::max<std::int64_t>(share, 2));
+    if constexpr (kIsMx) {
+      return mx::make_plan(problem, machine_, threads, plan_.round_rows);
+    } else {
+      return make_plan(problem, machine_, threads);
     }
+  }
+
+  // All its bands have one plan, since where they are cut depends on the threads.
+  void add_expert(std::int64_t expert, const core::Problem& problem) {
+    const GroupPlan plan = plan_for(problem);
+    if (plan.scratch.size > plan_.worker_bytes) {
+      core::fail(TILEMUL_INTERNAL_ERROR, problem.m,
+                 " rows need more scratch memory than their bound");
+    }
+    const std::int64_t band_rows = kIsMx ? plan.band_rows : problem.m;
+    for (std::int64_t row = 0; row < problem.m; row += band_rows) {
+      if (round_rows_ + band_rows > plan_.round_rows || std::ssize(groups_) == plan_.round_groups) {
+        run_round();
+      }
+      const std::int64_t rows = std::min(band_rows, problem.m - row);
+      groups_ = {groups_.data(), groups_.size() + 1};
+      new (&groups_.back()) Part{expert, starts_[expert] + row, rows, items_, round_rows_, plan};
+      round_rows_ += band_rows;
+      if constexpr (kIsMx) {
+        items_ += plan.blocks_in(rows);
+      } else {
+        items_ += plan.items;
+      }
+    }
+  }
+
+  void run_round() {
+    const int workers = static_cast<int>(std::min<std::int64_t>(plan_.workers, items_));
+    if constexpr (kIsMx) prepare(workers);
+    const WorkQueue queue(items_, workers, scratch_);
+    team_.run(workers, [&](int worker) {
+      core::Problem problem = gather_.problem;
+      std::byte* memory = scratch_ + plan_.worker_memory + worker * plan_.worker_bytes;
+      queue.drain(worker, [&](std::int64_t item) { run_item(item, problem, memory); });
+    });
+    groups_ = groups_.first(0);
+    items_ = round_rows_ = 0;
   }
 
   void focus(core::Problem& problem, const Part& group) const {
@@ -96,12 +120,12 @@ class Execution {
 
   std::byte* prepared_rows(const Part& group) const {
     return scratch_ + plan_.prepared +
-           group.first_row * mx::prepared_row_bytes(gather_.problem, machine_);
+           group.first_prepared_row * mx::prepared_row_bytes(gather_.problem, machine_);
   }
 
   void prepare(int most_workers) const {
     const std::int64_t chunks = core::ceil_div(gather_.problem.k, mx::kChunk);
-    const int workers = mx::preparing_workers(gather_.problem.m * gather_.problem.k, most_workers);
+    const int workers = mx::preparing_workers(round_rows_ * gather_.problem.k, most_workers);
     const WorkQueue queue(std::ssize(groups_) * chunks, workers, scratch_);
     team_.run(workers, [&](int worker) {
       core::Problem problem = gather_.problem;
@@ -119,12 +143,18 @@ class Execution {
         groups_.begin(), groups_.end(), item,
         [](std::int64_t wanted, const Part& part) { return wanted < part.first_item; }));
     focus(problem, group);
-    Block block = block_at(problem, group.plan, item - group.first_item);
-    block.offsets = core::scaled(gather_.expert_strides, group.expert);
+    const auto of_expert = [&](Block block) {
+      block.offsets = core::scaled(gather_.expert_strides, group.expert);
+      return block;
+    };
+    const std::int64_t index = item - group.first_item;
     if constexpr (kIsMx) {
-      mx::Worker(problem, group.plan, *machine_.isa, memory).compute(block, prepared_rows(group));
+      mx::Worker(problem, group.plan, *machine_.isa, memory)
+          .compute(of_expert(block_at(problem, group.plan, group.rows, index)),
+                   prepared_rows(group));
     } else {
-      BlockWorker(problem, group.plan, *machine_.isa, memory).compute(block);
+      BlockWorker(problem, group.plan, *machine_.isa, memory)
+          .compute(of_expert(block_at(problem, group.plan, index)));
     }
   }
 
@@ -135,7 +165,9 @@ class Execution {
   std::byte* scratch_;
   std::int64_t* rows_;
   std::span<std::int64_t> starts_;
+  // Of the round that is being filled.
   std::span<Part> groups_;
+  std::int64_t round_rows_ = 0;
   std::int64_t items_ = 0;
 };
 
@@ -150,6 +182,9 @@ GatherPlan::GatherPlan(const core::Gather& gather, const Machine& machine, int t
   workers = static_cast<int>(std::clamp<double>(weights / kWorthAThread, 1, threads));
   worker_bytes = problem.mx ? mx::most_worker_scratch(problem, machine)
                             : most_worker_scratch(problem, machine);
+  round_rows =
+      problem.mx ? std::min(problem.m, mx::band_capacity(problem, machine, workers)) : problem.m;
+  round_groups = std::min(round_rows, gather.experts);
 
   std::int64_t end = WorkQueue::bytes_needed(workers);
   const auto reserve = [&](std::int64_t count, std::int64_t size) {
@@ -161,9 +196,8 @@ GatherPlan::GatherPlan(const core::Gather& gather, const Machine& machine, int t
   };
   rows = reserve(problem.m, sizeof(std::int64_t));
   starts = reserve(gather.experts + 1, sizeof(std::int64_t));
-  groups = reserve(std::min(problem.m, gather.experts),
-                   std::max(sizeof(Group<Plan>), sizeof(Group<mx::Plan>)));
-  prepared = reserve(problem.m, problem.mx ? mx::prepared_row_bytes(problem, machine) : 0);
+  groups = reserve(round_groups, std::max(sizeof(Group<Plan>), sizeof(Group<mx::Plan>)));
+  prepared = reserve(round_rows, problem.mx ? mx::prepared_row_bytes(problem, machine) : 0);
   worker_memory = reserve(workers, worker_bytes);
   scratch_bytes = end;
 }

@@ -1,5 +1,6 @@
 // Runs a gather_matmul. The rows are sorted by expert, each expert's rows get a plan of their own,
-// and the blocks of all those plans share one queue.
+// and the blocks of all those plans share one queue. For MXFP4 weights A must be prepared, so the
+// experts go in rounds, each with as many rows as a band may have.
 #pragma once
 
 #include <cstddef>
@@ -16,10 +17,12 @@ struct GatherPlan {
   GatherPlan(const core::Gather& gather, const Machine& machine, int threads);
 
   int workers;
+  std::int64_t round_rows;
+  std::int64_t round_groups;
   std::int64_t rows;      // in the order of their experts
   std::int64_t starts;    // where each expert's begin
-  std::int64_t groups;    // one for each expert that has rows
-  std::int64_t prepared;  // A, if the weights are MXFP4
+  std::int64_t groups;    // those of a round
+  std::int64_t prepared;  // a round of A, if the weights are MXFP4
   std::int64_t worker_memory;
   std::int64_t worker_bytes;
   std::int64_t scratch_bytes;

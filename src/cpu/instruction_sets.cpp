@@ -1,5 +1,6 @@
 #include "cpu/instruction_sets.hpp"
 
+#include <algorithm>
 #include <cstdlib>
 #include <string>
 
@@ -49,6 +50,13 @@ std::vector<const InstructionSet*> usable_among(std::span<const Candidate> candi
   return usable;
 }
 
+Choice best_among(std::span<const Candidate> candidates) {
+  const auto can_run = [](const Candidate& candidate) { return candidate.usable(); };
+  const auto best = std::ranges::find_if(candidates, can_run);
+  if (best->permitted == nullptr) return {&best->isa};
+  return {&best->isa, best->permitted, &std::find_if(best + 1, candidates.end(), can_run)->isa};
+}
+
 const InstructionSet& named_among(std::span<const Candidate> candidates, std::string_view name,
                                   std::string_view origin) {
   std::string known;
@@ -75,10 +83,10 @@ const InstructionSet& instruction_set_named(std::string_view name, std::string_v
   return named_among(candidates(), name, origin);
 }
 
-const InstructionSet& default_instruction_set() {
+Choice default_choice() {
   const std::string_view name = name_in_environment();
-  return name.empty() ? *usable_instruction_sets().front()
-                      : instruction_set_named(name, "TILEMUL_ISA");
+  return name.empty() ? best_among(candidates())
+                      : Choice{&instruction_set_named(name, "TILEMUL_ISA")};
 }
 
 }  // namespace tilemul::cpu

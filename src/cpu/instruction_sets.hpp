@@ -18,7 +18,15 @@ std::vector<const InstructionSet*> usable_instruction_sets();
 // Fails if there is none of that name, or if it cannot run here. `origin` says who asked.
 const InstructionSet& instruction_set_named(std::string_view name, std::string_view origin);
 
+// What a context runs. Asking the operating system for AMX's tiles changes the whole process, so
+// that waits until a call needs them.
+struct Choice {
+  const InstructionSet* isa;
+  bool (*ask_for_tiles)() = nullptr;              // null if there is nothing left to ask
+  const InstructionSet* without_tiles = nullptr;  // for those calls, if it refuses
+};
+
 // What TILEMUL_ISA says, or else the best.
-const InstructionSet& default_instruction_set();
+Choice default_choice();
 
 }  // namespace tilemul::cpu

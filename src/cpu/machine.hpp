@@ -38,6 +38,8 @@ class Machine {
 
   const InstructionSet* isa;
   Caches caches;
+  // Of A, prepared for MXFP4 weights. It leaves room for the rest of a thread's scratch memory.
+  std::int64_t band_bytes_per_thread = 4 << 20;
   // For tests: the kernel to use wherever the weights suit it, whatever the sizes.
   const Kernel* forced = nullptr;
   const mx::Kernel* forced_mx = nullptr;

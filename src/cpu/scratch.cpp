@@ -8,23 +8,30 @@ ScratchShelf::~ScratchShelf() {
   for (const auto& slot : slots_) delete slot.load();
 }
 
-ScratchShelf::Lease ScratchShelf::take(std::int64_t bytes) {
-  std::unique_ptr<core::Buffer> buffer;
+ScratchShelf::Lease ScratchShelf::take(std::int64_t bytes, int threads) {
+  for (int most = most_threads_; most < threads;)
+    most_threads_.compare_exchange_weak(most, threads);
+  core::Buffer* buffer = nullptr;
   for (auto& slot : slots_) {
-    if (slot.load(std::memory_order_relaxed) != nullptr) buffer.reset(slot.exchange(nullptr));
-    if (buffer) break;
+    if (slot.load(std::memory_order_relaxed) != nullptr) buffer = slot.exchange(nullptr);
+    if (buffer != nullptr) break;
   }
-  if (!buffer || buffer->size() < bytes) {
-    buffer.reset();
+  if (buffer == nullptr || buffer->size() < bytes) {
+    if (buffer != nullptr) discard(buffer);
     // A block that fills half of L2 stays there only if its pages are contiguous.
     constexpr std::int64_t kSmall = 128 << 10;
-    buffer = std::make_unique<core::Buffer>(
-        core::round_up(bytes, bytes <= kSmall ? kSmall : core::kHugePage));
+    buffer = new core::Buffer(core::round_up(bytes, bytes <= kSmall ? kSmall : core::kHugePage));
+    ++buffers_;
+    bytes_held_ += buffer->size();
   }
-  return {buffer.release(), PutBack{this}};
+  return {buffer, PutBack{this}};
 }
 
 void ScratchShelf::put_back(core::Buffer* buffer) {
+  const bool is_own_share = buffer->size() <= kScratchPerThread;
+  const bool fits_shares = buffer->size() <= most_threads_ * kScratchPerThread &&
+                           bytes_held_ <= (most_threads_ - 1 + buffers_) * kScratchPerThread;
+  if (!is_own_share && !fits_shares) return discard(buffer);
   for (auto& slot : slots_) {
     core::Buffer* expected = nullptr;
     if (slot.load(std::memory_order_relaxed) == nullptr &&
@@ -32,6 +39,12 @@ void ScratchShelf::put_back(core::Buffer* buffer) {
       return;
     }
   }
+  discard(buffer);
+}
+
+void ScratchShelf::discard(core::Buffer* buffer) {
+  bytes_held_ -= buffer->size();
+  --buffers_;
   delete buffer;
 }
 

@@ -13,23 +13,29 @@ namespace tilemul::cpu {
 class Team {
  public:
   Team(ThreadPool& pool, const tilemul_executor* executor,
-       ThreadPool::Length length = ThreadPool::Length::lengthy)
-      : pool_(pool), executor_(executor), length_(length) {}
+       ThreadPool::Length length = ThreadPool::Length::lengthy,
+       Subnormals subnormals = Subnormals::honoured)
+      : pool_(pool), executor_(executor), length_(length), subnormals_(subnormals) {}
 
   // Calls body(worker) for each worker in [0, workers), in the standard floating-point mode. They
   // may run one after another, so none may wait for another.
   template <class Body>
-  void run(int workers, Body body) const {
+  void run(int workers, const Body& body) const {
+    struct Job {
+      Subnormals subnormals;
+      Body body;
+    } job{subnormals_, body};
     const ThreadPool::Task task = [](void* argument, std::int64_t worker) {
-      const StandardFloatMode mode;
-      (*static_cast<Body*>(argument))(static_cast<int>(worker));
+      Job& shared = *static_cast<Job*>(argument);
+      const StandardFloatMode mode(shared.subnormals);
+      shared.body(static_cast<int>(worker));
     };
     if (workers == 1) {
-      task(&body, 0);
+      task(&job, 0);
     } else if (executor_ != nullptr) {
-      executor_->parallel_for(executor_->self, workers, task, &body);
+      executor_->parallel_for(executor_->self, workers, task, &job);
     } else {
-      pool_.run(workers, task, &body, length_);
+      pool_.run(workers, task, &job, length_);
     }
   }
 
@@ -37,6 +43,7 @@ class Team {
   ThreadPool& pool_;
   const tilemul_executor* executor_;
   ThreadPool::Length length_;
+  Subnormals subnormals_;
 };
 
 }  // namespace tilemul::cpu

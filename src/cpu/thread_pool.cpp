@@ -90,7 +90,7 @@ class WaitingRoom {
 // The threads of one process.
 class ThreadPool::Crew {
  public:
-  Crew() = default;
+  explicit Crew(const CpuSet& cpus) : cpus_(cpus) {}
   Crew(const Crew&) = delete;
   Crew& operator=(const Crew&) = delete;
 
@@ -141,6 +141,7 @@ class ThreadPool::Crew {
     count_ = count;
     unfinished_.store(count - 1, std::memory_order_relaxed);
     if (wake) {
+      if (idle_.sleepers() > 0) follow_main_thread();
       unclaimed_ = count - 1;
       idle_.wake(count - 1);
     } else {
@@ -155,11 +156,21 @@ class ThreadPool::Crew {
 
   void hire(int count) noexcept {
     try {
-      while (static_cast<int>(workers_.size()) < count) workers_.emplace_back([this] { work(); });
+      while (static_cast<int>(workers_.size()) < count) {
+        confine(workers_.emplace_back([this] { work(); }), cpus_);
+      }
     } catch (const std::exception&) {
       // The system has no more threads to give. The call runs on those that there are.
       return;
     }
+  }
+
+  // It may have been pinned for just a while. Looking costs little beside waking a sleeper.
+  void follow_main_thread() {
+    const CpuSet wider = cpus_ | cpus_of_main_thread();
+    if (wider == cpus_) return;
+    cpus_ = wider;
+    for (std::thread& worker : workers_) confine(worker, cpus_);
   }
 
   void work() {
@@ -197,9 +208,10 @@ class ThreadPool::Crew {
 
   alignas(core::kCacheLine) WaitingRoom idle_;
   WaitingRoom caller_;
+  CpuSet cpus_;
 };
 
-ThreadPool::ThreadPool() {
+ThreadPool::ThreadPool() : generation_(generation), cpus_(cpus_of_process()) {
   static pthread_once_t once = PTHREAD_ONCE_INIT;
   pthread_once(&once, [] { pthread_atfork(nullptr, nullptr, [] { ++generation; }); });
 }
@@ -213,7 +225,8 @@ ThreadPool::~ThreadPool() {
 ThreadPool::Crew& ThreadPool::crew() {
   Crew* crew = crew_.load(std::memory_order_acquire);
   if (crew != nullptr && crew->is_of_this_process()) return *crew;
-  auto fresh = std::make_unique<Crew>();
+  // The child of a fork is often given CPUs of its own.
+  auto fresh = std::make_unique<Crew>(generation_ == generation ? cpus_ : cpus_of_process());
   return crew_.compare_exchange_strong(crew, fresh.get()) ? *fresh.release() : *crew;
 }
 

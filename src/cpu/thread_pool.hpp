@@ -9,12 +9,15 @@
 //
 // The pool serves one call at a time. A second caller runs its tasks itself: it is already one of
 // several threads. The child of a fork starts afresh.
+//
+// Workers may run on all of the process's CPUs, however the thread that starts them is pinned.
 #pragma once
 
 #include <atomic>
 #include <cstdint>
 
 #include "core/buffer.hpp"
+#include "cpu/affinity.hpp"
 #include "cpu/prefetcher.hpp"
 
 namespace tilemul::cpu {
@@ -48,6 +51,8 @@ class ThreadPool {
   class Crew;
   Crew& crew();
 
+  unsigned generation_;  // of the process that made the pool
+  CpuSet cpus_;          // that it had then
   std::atomic<Crew*> crew_ = nullptr;
 };
 

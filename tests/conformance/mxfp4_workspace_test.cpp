@@ -66,6 +66,27 @@ TEST_P(Mxfp4Workspace, NeverHoldsACopyOfTheWeights) {
   }
 }
 
+TEST_P(GatherWorkspace, ALongPromptNeedsNoCopyOfA) {
+  for (const int threads : {1, 2, 64}) {
+    target_.context.set_num_threads(threads);
+    for (const std::int64_t k : {4096, 65536}) {
+      const View a = without_data(target_, DType::f16, {16384, k});
+      const View y = without_data(target_, DType::f16, {16384, 32});
+      const auto weights = [&](const Shape& shape) {
+        return without_data(target_, mxfp4::Layout::standard, shape);
+      };
+      for (const QuantizeA mode : kModes) {
+        const MatmulOptions options{.trans_b = true, .quantize_a = mode};
+        EXPECT_LE(workspace_size(target_.context, a, weights({32, k}), y, options),
+                  threads * kPerThread);
+        EXPECT_LE(gather_workspace_size(target_.context, a, weights({8, 32, k}),
+                                        without_data(target_, DType::i32, {16384}), y, options),
+                  threads * kPerThread);
+      }
+    }
+  }
+}
+
 // The same allowance, for the experts of a large model.
 TEST_P(GatherWorkspace, AGatherNeverHoldsACopyOfItsExperts) {
   constexpr std::int64_t kN = 5760;

@@ -4,9 +4,14 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include <tilemul/tilemul.hpp>
+
+#include <algorithm>
 #include <array>
 
+#include "api/context.hpp"
 #include "core/failure.hpp"
+#include "cpu/backend.hpp"
 #include "cpu/isa/amx_cpuid.hpp"
 #include "cpu/isa/candidates.hpp"
 
@@ -43,7 +48,6 @@ class Permission : public ::testing::Test {
   };
   static inline System system;
 
- private:
   static bool ask() {
     ++system.requests;
     return system.agrees;
@@ -80,6 +84,51 @@ TEST_F(Permission, IsNotAskedForOnACpuThatLacksTheSet) {
   EXPECT_THAT(named("tiles"), HasSubstr("this CPU lacks"));
   EXPECT_EQ(system.requests, 0);
 }
+
+TEST_F(Permission, IsNotAskedForByChoosingTheSet) {
+  system.has_tiles = true;
+  const cpu::Choice choice = cpu::best_among(candidates_);
+  EXPECT_STREQ(choice.isa->name, "tiles");
+  EXPECT_STREQ(choice.without_tiles->name, "plain");
+  EXPECT_EQ(system.requests, 0);
+}
+
+#if defined(__x86_64__)
+// Planning runs no kernel, so any CPU can ask what AMX would do.
+TEST_F(Permission, WaitsForACallThatNeedsTiles) {
+  const auto built = [](std::string_view name) {
+    const auto all = cpu::built_instruction_sets();
+    return *std::ranges::find(all, name, &cpu::InstructionSet::name);
+  };
+  const cpu::Choice choice{built("amx"), ask, built("avx512-vnni")};
+  const Context context(new tilemul_context(std::make_unique<cpu::Backend>(choice, cpu::Caches{})));
+  void* const none = nullptr;
+  const auto plan = [&](std::int64_t m, DType a, const View& b, QuantizeA mode = QuantizeA::none) {
+    return explain(context, View(none, a, {m, 512}), b, View(none, a, {m, 512}),
+                   {.trans_b = true, .quantize_a = mode});
+  };
+  const View bf16(none, DType::bf16, {512, 512});
+  const View blocks = mxfp4::view<void>(mxfp4::Layout::standard, nullptr, nullptr, {512, 512});
+  plan(64, DType::f32, View(none, DType::f32, {512, 512}));
+  plan(64, DType::f32, bf16);
+  plan(1, DType::bf16, bf16);
+  plan(64, DType::f16, blocks);
+  plan(64, DType::bf16, blocks, QuantizeA::int8);
+  EXPECT_EQ(system.requests, 0);
+
+  for (const bool agrees : {true, false}) {
+    system.agrees = agrees;
+    EXPECT_THAT(plan(64, DType::bf16, bf16),
+                HasSubstr(agrees ? "amx outer bf16-pairs" : "avx512-vnni "));
+    EXPECT_THAT(plan(1, DType::bf16, blocks), HasSubstr(agrees ? "amx pairs" : "avx512-vnni "));
+  }
+  system.requests = 0;
+  gather_workspace_size(context, View(none, DType::bf16, {64, 512}),
+                        View(none, DType::bf16, {2, 512, 512}), View(none, DType::i32, {64}),
+                        View(none, DType::bf16, {64, 512}));
+  EXPECT_GT(system.requests, 0);
+}
+#endif
 
 TEST(AmxCpuid, NeedsBothFeaturesBothStatesAndFullTiles) {
   EXPECT_TRUE(cpu::has_bf16_tiles({0x03400000, 0x00080040, 16, 0x602E7}));

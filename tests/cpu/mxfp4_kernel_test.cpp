@@ -138,6 +138,25 @@ TEST_P(Mxfp4Kernel, KeepsNanAndExtremeScalesInTheirLines) {
 }
 
 // Each sum has one term, which f32 holds unless it overflows. So no weight may be flushed or wrap.
+// The slow path sums in f64, so a column that took it would have other bits.
+TEST_P(Mxfp4Kernel, BlocksOfZerosStayOnTheFastPath) {
+  Product product = product_of(rows_, columns_, 9, Values::reals);
+  Mxfp4Array& weights = *product.weights;
+  const auto result_with = [&](int scale) {
+    for (int column = 0; column < columns_; ++column) {
+      weights.scale(column, 1) = scale;
+      for (int i = 0; i < kBlock; ++i) weights.code(column, kBlock + i) = i % 2 * kSignOfCode;
+    }
+    return run(target_, product);
+  };
+  for (const bool packed : {false, true}) {
+    product.packed = packed;
+    const Array expected = result_with(kScaleOfOne);
+    const int largest = mode_ == QuantizeA::none ? 253 : 230;
+    for (const int scale : {0, 227, largest}) EXPECT_TRUE(same_bits(result_with(scale), expected));
+  }
+}
+
 TEST_P(Mxfp4Kernel, IsExactForEveryCodeWithEveryScale) {
   if (mode_ != QuantizeA::none) return;
   Mxfp4Array weights = filled_weights({16 * 256, kBlock}, 0);

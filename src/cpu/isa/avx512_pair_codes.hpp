@@ -17,6 +17,10 @@ struct Avx512PairCodes : Avx512Codes {
     return reinterpret_cast<Bits>(_mm512_subs_epu16(raw(a), raw(b)));
   }
 
+  TILEMUL_INLINE static bool any_negative(Bits lanes) {
+    return _mm512_movepi32_mask(raw(lanes)) != 0;
+  }
+
   TILEMUL_INLINE static void permute_block(std::byte* values, const std::uint16_t* places) {
     _mm512_storeu_si512(
         values, _mm512_permutexvar_epi16(_mm512_loadu_si512(places), _mm512_loadu_si512(values)));

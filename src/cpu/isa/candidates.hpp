@@ -4,7 +4,7 @@
 #include <string_view>
 #include <vector>
 
-#include "cpu/kernel.hpp"
+#include "cpu/instruction_sets.hpp"
 
 namespace tilemul::cpu {
 
@@ -19,6 +19,9 @@ struct Candidate {
 // those that need it are left out.
 std::vector<const InstructionSet*> usable_among(std::span<const Candidate> candidates,
                                                 std::string_view wanted);
+
+// The first that can run. It asks for no leave.
+Choice best_among(std::span<const Candidate> candidates);
 
 // As instruction_set_named.
 const InstructionSet& named_among(std::span<const Candidate> candidates, std::string_view name,

@@ -1,6 +1,7 @@
 #include "cpu/mx/execute.hpp"
 
 #include <algorithm>
+#include <cstdlib>
 
 #include "cpu/mx/prepare.hpp"
 #include "cpu/mx/worker.hpp"
@@ -9,57 +10,94 @@
 namespace tilemul::cpu::mx {
 namespace {
 
-void prepare_all(const core::Problem& problem, const Plan& plan, const InstructionSet& isa,
-                 const Team& team, std::byte* queue_memory, std::byte* prepared) {
-  core::Batch distinct;
-  for (int i = 0; i < problem.batch.rank(); ++i) {
-    if (problem.batch.axis(i).strides.a != 0) distinct.append(problem.batch.axis(i));
+class Execution {
+ public:
+  Execution(const core::Problem& problem, const Plan& plan, const InstructionSet& isa,
+            const Team& team, std::byte* scratch)
+      : problem_(problem),
+        plan_(plan),
+        isa_(isa),
+        team_(team),
+        queue_memory_(scratch),
+        prepared_(scratch + WorkQueue::bytes_needed(plan.workers)),
+        worker_memory_(scratch + (plan.scratch_bytes() - plan.workers * plan.scratch.size)) {
+    for (int i = 0; i < problem.batch.rank(); ++i) {
+      const core::BatchAxis& axis = problem.batch.axis(i);
+      (axis.strides.a != 0 ? distinct_ : repeats_).append(axis);
+    }
   }
-  const std::int64_t chunks = core::ceil_div(problem.k, kChunk);
-  const std::int64_t bands = core::ceil_div(problem.m, kPanel);
-  const int workers = preparing_workers(plan.a_matrices * problem.m * problem.k, plan.workers);
-  const WorkQueue queue(plan.a_matrices * bands * chunks, workers, queue_memory);
-  team.run(workers, [&](int worker) {
-    queue.drain(worker, [&](std::int64_t item) {
-      const std::int64_t row = item / chunks % bands * kPanel;
-      const std::int64_t matrix = item / chunks / bands;
-      prepare(problem, plan, isa, distinct.offsets(matrix).a, item % chunks, row,
-              std::min(problem.m, row + kPanel), prepared + matrix * plan.a_matrix_bytes);
-    });
-  });
-}
 
-// Which of the prepared matrices belongs to this matrix of the batch.
-std::int64_t prepared_index(const core::Batch& batch, std::int64_t matrix) {
-  std::int64_t index = 0;
-  std::int64_t stride = 1;
-  for (int i = batch.rank() - 1; i >= 0; matrix /= batch.axis(i--).extent) {
-    if (batch.axis(i).strides.a == 0) continue;
-    index += matrix % batch.axis(i).extent * stride;
-    stride *= batch.axis(i).extent;
+  void run() const {
+    for (std::int64_t matrix = 0; matrix < distinct_.count(); matrix += plan_.band_matrices) {
+      for (std::int64_t row = 0; row < problem_.m; row += plan_.band_rows) {
+        const Band band{matrix, std::min(plan_.band_matrices, distinct_.count() - matrix), row,
+                        std::min(plan_.band_rows, problem_.m - row)};
+        prepare_band(band);
+        multiply_band(band);
+      }
+    }
   }
-  return index;
-}
+
+ private:
+  struct Band {
+    std::int64_t first_matrix;  // of the distinct ones
+    std::int64_t matrices;
+    std::int64_t first_row;
+    std::int64_t rows;
+  };
+
+  // To the band's first row in one of its matrices. Its rows are counted from there.
+  core::Offsets offsets_of(const Band& band, std::int64_t matrix) const {
+    const core::Offsets row{problem_.a.row_stride, 0, problem_.y.row_stride,
+                            problem_.bias.row_stride, 0};
+    return distinct_.offsets(band.first_matrix + matrix) + core::scaled(row, band.first_row);
+  }
+
+  void prepare_band(const Band& band) const {
+    const std::int64_t chunks = core::ceil_div(problem_.k, kChunk);
+    const std::int64_t strips = core::ceil_div(band.rows, kPanel);
+    const int workers = preparing_workers(band.matrices * band.rows * problem_.k, plan_.workers);
+    const WorkQueue queue(band.matrices * strips * chunks, workers, queue_memory_);
+    team_.run(workers, [&](int worker) {
+      queue.drain(worker, [&](std::int64_t item) {
+        const std::int64_t row = item / chunks % strips * kPanel;
+        const std::int64_t matrix = item / chunks / strips;
+        prepare(problem_, plan_, isa_, offsets_of(band, matrix).a, item % chunks, row,
+                std::min(band.rows, row + kPanel), prepared_ + matrix * plan_.a_matrix_bytes);
+      });
+    });
+  }
+
+  void multiply_band(const Band& band) const {
+    const std::int64_t blocks = plan_.blocks_in(band.rows);
+    const WorkQueue queue(band.matrices * repeats_.count() * blocks, plan_.workers, queue_memory_);
+    team_.run(plan_.workers, [&](int index) {
+      const Worker worker(problem_, plan_, isa_, worker_memory_ + index * plan_.scratch.size);
+      queue.drain(index, [&](std::int64_t item) {
+        const auto [matrix, repeat] = std::div(item / blocks, repeats_.count());
+        Block block = block_at(problem_, plan_, band.rows, item % blocks);
+        block.offsets = offsets_of(band, matrix) + repeats_.offsets(repeat);
+        worker.compute(block, prepared_ + matrix * plan_.a_matrix_bytes);
+      });
+    });
+  }
+
+  const core::Problem& problem_;
+  const Plan& plan_;
+  const InstructionSet& isa_;
+  const Team& team_;
+  std::byte* queue_memory_;
+  std::byte* prepared_;
+  std::byte* worker_memory_;
+  core::Batch distinct_;  // the batch's axes along which A changes
+  core::Batch repeats_;   // and the others
+};
 
 }  // namespace
 
 void execute(const core::Problem& problem, const Plan& plan, const InstructionSet& isa,
              const Team& team, std::byte* scratch) {
-  std::byte* prepared = scratch + WorkQueue::bytes_needed(plan.workers);
-  std::byte* worker_memory = scratch + (plan.scratch_bytes() - plan.workers * plan.scratch.size);
-  prepare_all(problem, plan, isa, team, scratch, prepared);
-
-  const std::int64_t per_matrix = plan.row_blocks * plan.column_blocks;
-  const WorkQueue queue(plan.items, plan.workers, scratch);
-  team.run(plan.workers, [&](int index) {
-    const Worker worker(problem, plan, isa, worker_memory + index * plan.scratch.size);
-    queue.drain(index, [&](std::int64_t item) {
-      const std::int64_t matrix = item / per_matrix;
-      Block block = block_at(problem, plan, item % per_matrix);
-      block.offsets = problem.batch.offsets(matrix);
-      worker.compute(block, prepared + prepared_index(problem.batch, matrix) * plan.a_matrix_bytes);
-    });
-  });
+  Execution(problem, plan, isa, team, scratch).run();
 }
 
 }  // namespace tilemul::cpu::mx

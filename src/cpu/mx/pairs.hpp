@@ -2,8 +2,9 @@
 //
 // A weight times its scale and `excess_of` is an exact and normal bf16 for scales from 0 to
 // kLargestPairedScale. That leaves a plain product of pairs, which the set's outer kernels compute
-// from panels in cache. A block with a larger scale gets a NaN instead, for repair.hpp to mend. The
-// excess also lifts what the instructions would flush, so only a subnormal A is lost.
+// from panels in cache. A block with a larger scale gets a NaN instead, for repair.hpp to mend,
+// unless it is all zeros. The excess also lifts what the instructions would flush, so only a
+// subnormal A is lost.
 //
 // Every kernel sums a span from zero, pair by pair, and adds it to the running sum.
 #pragma once

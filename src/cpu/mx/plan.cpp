@@ -34,10 +34,6 @@ bool multiplies_pairs(const Problem& problem, const Machine& machine) {
          !quantizes_a(problem) && (forced == nullptr || is_in_pairs(forced->family));
 }
 
-bool uses_tiles(const Problem& problem, const Machine& machine) {
-  return multiplies_pairs(problem, machine) && machine.isa->pairs->return_tiles != nullptr;
-}
-
 // For a few rows, and for many.
 std::pair<Family, Family> families_for(const Problem& problem, const Machine& machine) {
   if (quantizes_a(problem)) return {Family::integer, Family::decoded};
@@ -120,29 +116,46 @@ double cost_of_weight(std::int64_t rows, const Problem& problem, const Machine& 
   return (decoding + per_row * static_cast<double>(rows)) / machine.isa->lanes;
 }
 
+// Returns how many matrices of the batch a band serves. Bands are as equal as whole tiles allow.
+std::int64_t cut_bands(const Problem& problem, std::int64_t capacity, Plan& plan) {
+  std::int64_t distinct = 1;
+  for (int axis = 0; axis < problem.batch.rank(); ++axis) {
+    if (problem.batch.axis(axis).strides.a != 0) distinct *= problem.batch.axis(axis).extent;
+  }
+  if (problem.m <= capacity) {
+    plan.band_rows = problem.m;
+    plan.band_matrices = ceil_div(distinct, ceil_div(distinct, capacity / problem.m));
+  } else {
+    const std::int64_t tile = plan.kernels.back().rows;
+    const std::int64_t bands = ceil_div(problem.m, round_down(capacity, tile));
+    plan.band_rows = round_up(ceil_div(problem.m, bands), tile);
+  }
+  return problem.batch.count() / distinct * plan.band_matrices;
+}
+
 // Blocks cost nothing to start, so they are small, and the threads finish together. Rows are cut
 // only when they must be, since each block of them decodes the weights again.
-void cut_blocks(const Problem& problem, const Machine& machine, int threads, Plan& plan) {
+void cut_blocks(const Problem& problem, const Machine& machine, int threads, std::int64_t matrices,
+                Plan& plan) {
   constexpr double kWorthAThread = 8000;
   constexpr double kWorthAnItem = 4000;
   constexpr std::int64_t kFewestRows = 24;
-  const std::int64_t matrices = problem.batch.count();
+  const std::int64_t rows = plan.band_rows;
   const std::int64_t groups = ceil_div(problem.n, plan.group_columns);
   const double group_cost =
-      cost_of_weight(problem.m, problem, machine) * static_cast<double>(problem.k) *
+      cost_of_weight(rows, problem, machine) * static_cast<double>(problem.k) *
       static_cast<double>(std::min(plan.group_columns, round_up(problem.n, kPanel)));
   const double useful = group_cost * static_cast<double>(groups * matrices) / kWorthAThread;
   const auto workers = static_cast<std::int64_t>(std::clamp<double>(useful, 1, threads));
 
-  std::int64_t row_blocks = ceil_div(problem.m, kMaxBlockRows);
+  std::int64_t row_blocks = ceil_div(rows, kMaxBlockRows);
   if (workers > 1) {
-    row_blocks = std::max(
-        row_blocks, std::min(ceil_div(4 * workers, groups * matrices), problem.m / kFewestRows));
+    row_blocks = std::max(row_blocks,
+                          std::min(ceil_div(4 * workers, groups * matrices), rows / kFewestRows));
   }
   const std::int64_t multiple = plan.kernels.back().rows;
-  plan.block_rows =
-      std::min({round_up(ceil_div(problem.m, row_blocks), multiple), problem.m, kMaxBlockRows});
-  plan.row_blocks = ceil_div(problem.m, plan.block_rows);
+  plan.block_rows = std::min({round_up(ceil_div(rows, row_blocks), multiple), rows, kMaxBlockRows});
+  plan.row_blocks = ceil_div(rows, plan.block_rows);
   const auto groups_per_block = static_cast<std::int64_t>(std::max(1.0, kWorthAnItem / group_cost));
   plan.block_columns = std::min(problem.n, groups_per_block * plan.group_columns);
   plan.column_blocks = ceil_div(problem.n, plan.block_columns);
@@ -153,18 +166,8 @@ void cut_blocks(const Problem& problem, const Machine& machine, int threads, Pla
 void lay_out_prepared_a(const Problem& problem, const Machine& machine, Plan& plan) {
   plan.a_chunk_blocks = a_chunk_blocks(problem, machine);
   plan.a_row_stride = chunk_row_bytes(problem, machine);
-  plan.a_chunk_stride = problem.m * plan.a_row_stride;
-  std::int64_t all_bytes = 0;
-  for (int axis = 0; axis < problem.batch.rank(); ++axis) {
-    if (problem.batch.axis(axis).strides.a != 0) plan.a_matrices *= problem.batch.axis(axis).extent;
-  }
-  // Zero strides let a small A stand for any number of elements.
-  if (__builtin_mul_overflow(problem.m * plan.a_matrices, prepared_row_bytes(problem, machine),
-                             &all_bytes) ||
-      all_bytes > (std::int64_t{1} << 60)) {
-    core::fail(TILEMUL_OUT_OF_MEMORY, "a has too many elements to be prepared for MXFP4 weights");
-  }
-  plan.a_matrix_bytes = all_bytes / plan.a_matrices;
+  plan.a_chunk_stride = plan.band_rows * plan.a_row_stride;
+  plan.a_matrix_bytes = plan.band_rows * prepared_row_bytes(problem, machine);
 }
 
 void lay_out_scratch(const Problem& problem, Plan& plan) {
@@ -192,7 +195,11 @@ void lay_out_scratch(const Problem& problem, Plan& plan) {
 
 std::int64_t Plan::scratch_bytes() const {
   return WorkQueue::bytes_needed(workers) +
-         round_up(a_matrices * a_matrix_bytes, core::kCacheLine) + workers * scratch.size;
+         round_up(band_matrices * a_matrix_bytes, core::kCacheLine) + workers * scratch.size;
+}
+
+bool uses_tiles(const Problem& problem, const Machine& machine) {
+  return multiplies_pairs(problem, machine) && machine.isa->pairs->return_tiles != nullptr;
 }
 
 std::int64_t prepared_row_bytes(const Problem& problem, const Machine& machine) {
@@ -200,7 +207,20 @@ std::int64_t prepared_row_bytes(const Problem& problem, const Machine& machine) 
          chunk_row_bytes(problem, machine);
 }
 
-Plan make_plan(const Problem& problem, const Machine& machine, int threads) {
+// Each band decodes the weights again and makes the threads meet, so bands are as large as memory
+// allows. With a very long K even the fewest rows exceed that.
+std::int64_t band_capacity(const Problem& problem, const Machine& machine, int threads) {
+  constexpr std::int64_t kFewestRows = 32;  // the tallest tile
+  // Zero strides let a small A stand for any number of elements.
+  if (problem.k > std::int64_t{1} << 50) {
+    core::fail(TILEMUL_OUT_OF_MEMORY, "a has too many elements to be prepared for MXFP4 weights");
+  }
+  return std::max(
+      (threads + 1) * machine.band_bytes_per_thread / prepared_row_bytes(problem, machine),
+      kFewestRows);
+}
+
+Plan make_plan(const Problem& problem, const Machine& machine, int threads, std::int64_t capacity) {
   Plan plan;
   choose_kernels(problem, machine, plan);
   plan.span_blocks = is_direct(plan.family) ? kDirectSpanBlocks : a_chunk_blocks(problem, machine);
@@ -208,7 +228,7 @@ Plan make_plan(const Problem& problem, const Machine& machine, int threads) {
   // Each lane takes only a part of the blocks.
   if (plan.family == Family::dot) plan.span_blocks = plan.segment_blocks = 4 * kSegmentBlocks;
   plan.group_columns = group_columns(problem, machine, plan, threads);
-  cut_blocks(problem, machine, threads, plan);
+  cut_blocks(problem, machine, threads, cut_bands(problem, capacity, plan), plan);
   lay_out_prepared_a(problem, machine, plan);
   lay_out_scratch(problem, plan);
   return plan;
@@ -222,7 +242,7 @@ std::int64_t most_worker_scratch(const Problem& problem, const Machine& machine)
   part.m = std::min(problem.m, kMaxBlockRows);
   std::int64_t most = 0;
   for (; part.m > 0; part.m = std::min(part.m - 1, few)) {
-    most = std::max(most, make_plan(part, machine, 1).scratch.size);
+    most = std::max(most, make_plan(part, machine, 1, kMaxBlockRows).scratch.size);
   }
   return apart_by_pages(most);
 }

@@ -25,13 +25,14 @@ Prefetcher walk_ahead(const Strip& strip, const cpu::Kernel& kernel) {
 
 }  // namespace
 
-Block block_at(const core::Problem& problem, const Plan& plan, std::int64_t index) {
+Block block_at(const core::Problem& problem, const Plan& plan, std::int64_t band_rows,
+               std::int64_t index) {
   const std::int64_t row = index / plan.column_blocks * plan.block_rows;
   const std::int64_t column = index % plan.column_blocks * plan.block_columns;
   return {{},
           row,
           column,
-          std::min(plan.block_rows, problem.m - row),
+          std::min(plan.block_rows, band_rows - row),
           std::min(plan.block_columns, problem.n - column)};
 }
 

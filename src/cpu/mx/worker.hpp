@@ -18,8 +18,10 @@
 
 namespace tilemul::cpu::mx {
 
-// Of one matrix. Columns vary fastest, so that a thread reads the weights as one stream.
-Block block_at(const core::Problem& problem, const Plan& plan, std::int64_t index);
+// Of one matrix, in a band of this many rows. Columns vary fastest, so that a thread reads the
+// weights as one stream.
+Block block_at(const core::Problem& problem, const Plan& plan, std::int64_t band_rows,
+               std::int64_t index);
 
 class Worker {
  public:

@@ -5,6 +5,7 @@
 //   multiply_pairs(a, b, sum)     as for floats; both are for direct kernels only
 //   look_up_halves(table, lanes)  for each 16-bit half, the entry that its lowest nibble names
 //   subtract_halves(a, b)         unsigned, and stopping at zero
+//   any_negative(lanes)           whether a lane has its top bit set
 //   permute_block(p, places)      element i of the 32 bf16 at p becomes the one at places[i]
 #pragma once
 
@@ -44,7 +45,9 @@ class BlockPairs {
   TILEMUL_INLINE void load(const BlockCodes<Isa, S>& codes) {
     const Bits below = kLargestPairedScale - codes.exponents();
     lowering_ = below << 7 | below << 23;
-    too_large_ = reinterpret_cast<Bits>(reinterpret_cast<typename Isa::Ints>(below) >> 31);
+    too_large_ = Bits{};
+    if (Isa::any_negative(below)) [[unlikely]]
+      too_large_ = needing_repair(codes);
   }
 
   // Lowering the exponents from the top leaves the zeros alone, which raising them would not.
@@ -55,6 +58,17 @@ class BlockPairs {
   }
 
  private:
+  // Zeros are right at any scale but NaN's, and repair is slow.
+  TILEMUL_INLINE static Bits needing_repair(const BlockCodes<Isa, S>& codes) {
+    const Bits exponents = codes.exponents();
+    const Bits magnitudes =
+        (codes.word(0) | codes.word(1) | codes.word(2) | codes.word(3)) & 0x77777777U;
+    // Otherwise the compiler shares these loads with the steps', and spills to hold them so long.
+    asm volatile("" ::: "memory");
+    return reinterpret_cast<Bits>(((exponents > kLargestPairedScale) & (magnitudes != 0)) |
+                                  (exponents == formats::mx::kNanScale));
+  }
+
   Bits lowering_;
   Bits too_large_;  // all ones, which is a pair of NaNs, or zeros
 };
