@@ -26,7 +26,7 @@ endif()
 
 # Makes this folder of the build tree importable.
 file(MAKE_DIRECTORY ${package})
-file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/tilemul tilemul/*.py tilemul/torch)
+file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/tilemul tilemul/*.py tilemul/*torch)
 foreach(source ${sources})
   file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/tilemul/${source} ${package}/${source} SYMBOLIC)
 endforeach()

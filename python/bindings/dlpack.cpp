@@ -100,6 +100,12 @@ tilemul_view view_of_capsule(nb::handle capsule, const char* name) {
   return view;
 }
 
+void mark_as_read_only_copy(nb::handle capsule) {
+  if (PyCapsule_IsValid(capsule.ptr(), "dltensor_versioned") == 0) return;
+  static_cast<Versioned*>(PyCapsule_GetPointer(capsule.ptr(), "dltensor_versioned"))->flags |=
+      kReadOnlyOrCopied;
+}
+
 nb::object export_as_bf16(nb::handle bits) {
   const auto array = nb::cast<nb::ndarray<std::uint16_t, nb::c_contig>>(bits, false);
   const std::vector<std::size_t> shape(array.shape_ptr(), array.shape_ptr() + array.ndim());

@@ -3,17 +3,19 @@
 #include <tilemul/tilemul.h>
 
 #include <array>
+#include <bit>
 #include <cstddef>
 #include <optional>
 
 #include "dlpack.hpp"
+#include "float_mode.hpp"
 #include "operand.hpp"
 #include "runtime.hpp"
 
 namespace tilemul::python {
 namespace {
 
-// All of a product but its result. `settings` is _product.py's tuple of that name.
+// All of a product but its result. `settings` is _compute.py's tuple of that name.
 struct Product {
   Product(nb::handle first, nb::handle second, nb::handle addend, nb::handle choices,
           const nb::tuple& settings)
@@ -25,14 +27,15 @@ struct Product {
     }
     if (!choices.is_none())
       index.emplace(choices, "index", Operand::Holds::index).require_device_of(a);
-    options.alpha = nb::cast<float>(settings[0]);
-    options.beta = nb::cast<float>(settings[1]);
+    options.alpha = round_to_float(nb::cast<double>(settings[0]));
+    options.beta = round_to_float(nb::cast<double>(settings[1]));
     options.trans_a = nb::cast<bool>(settings[2]);
     options.trans_b = nb::cast<bool>(settings[3]);
     options.trans_batch_a = nb::cast<bool>(settings[4]);
     options.trans_batch_b = nb::cast<bool>(settings[5]);
     options.activation = nb::cast<tilemul_activation>(settings[6]);
     options.quantize_a = nb::cast<tilemul_quantize_a>(settings[7]);
+    options.flush_subnormals = nb::cast<bool>(settings[8]);
   }
 
   nb::tuple result_shape() const {
@@ -67,6 +70,7 @@ nb::object multiply(nb::handle a, nb::handle b, nb::handle bias, nb::handle inde
   const Site site(y.device(), library);
   call.options.stream = site.stream();
   call.options.executor = site.executor();
+  if (site.flushes_subnormals()) call.options.flush_subnormals = 1;
   if (only_explain) {
     const char* text = nullptr;
     check(tilemul_explain(site.context(), call.a.view(), call.b.view(), y.view(), &call.options,
@@ -177,12 +181,14 @@ void define(nb::module_& module) {
   module.def("convert", convert<tilemul_mxfp4_convert>);
   module.def("mxfp4_extents", mxfp4_extents);
   module.def("export_as_bf16", export_as_bf16);
+  module.def("mark_as_read_only_copy", mark_as_read_only_copy);
+  module.def("float32_bits",
+             [](double value) { return std::bit_cast<std::uint32_t>(round_to_float(value)); });
   module.def("open_device", [](std::int32_t type, std::int32_t index) {
     context_of(device_of(type, index, "the array"));
   });
   module.def("borrow_torch_threads", borrow_torch_threads);
-  module.def("set_num_threads",
-             [](std::int32_t count) { check(tilemul_set_num_threads(context_of(), count)); });
+  module.def("set_num_threads", set_num_threads);
   module.def("get_num_threads", [] { return tilemul_get_num_threads(context_of()); });
   module.def("version", tilemul_version);
 }

@@ -1,4 +1,4 @@
-// Views of the arrays that Python passes. _arrays.py describes each as one of:
+// Views of the arrays that Python passes. _describe.py describes each as one of:
 //
 //   a DLPack capsule
 //   (object with the buffer protocol, tilemul_dtype)

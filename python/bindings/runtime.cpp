@@ -2,9 +2,11 @@
 
 #include <algorithm>
 #include <bit>
+#include <cstdlib>
 #include <map>
 #include <utility>
 
+#include "float_mode.hpp"
 #include "operand.hpp"
 
 namespace tilemul::python {
@@ -18,6 +20,20 @@ using GetNumThreads = std::int32_t (*)(std::uint32_t* count);
 
 ParallelFor torch_parallel_for = nullptr;
 GetNumThreads torch_get_num_threads = nullptr;
+
+// Whether the CPU's count of threads is the user's own, and not what the library found.
+bool count_is_in_environment = false;
+bool count_is_set = false;
+
+// A call has no count of its own, so calls on tensors that cannot borrow PyTorch's threads get a
+// context whose count follows PyTorch's.
+tilemul_context* context_with(std::int32_t threads) {
+  constexpr std::int32_t kMostThreads = 1024;
+  static tilemul_context* context = nullptr;
+  if (context == nullptr) check(tilemul_context_create("cpu", &context));
+  check(tilemul_set_num_threads(context, std::min(threads, kMostThreads)));
+  return context;
+}
 
 void run_on_torch(void* self, std::int64_t count, void (*task)(void*, std::int64_t),
                   void* argument) {
@@ -62,8 +78,18 @@ tilemul_context* context_of(tilemul_device device) {
   static auto& gpus = *new std::map<std::pair<int, int>, tilemul_context*>;
   tilemul_context*& context =
       device.type == TILEMUL_DEVICE_CPU ? cpu : gpus[{device.type, device.index}];
-  if (context == nullptr) check(tilemul_context_create(name_of(device).c_str(), &context));
+  if (context != nullptr) return context;
+  check(tilemul_context_create(name_of(device).c_str(), &context));
+  if (context == cpu) {
+    const char* count = std::getenv("TILEMUL_NUM_THREADS");
+    count_is_in_environment = count != nullptr && *count != '\0';
+  }
   return context;
+}
+
+void set_num_threads(std::int32_t count) {
+  check(tilemul_set_num_threads(context_of(), count));
+  count_is_set = count != 0;
 }
 
 void borrow_torch_threads(std::uintptr_t parallel_for, std::uintptr_t get_num_threads) {
@@ -75,7 +101,7 @@ void borrow_torch_threads(std::uintptr_t parallel_for, std::uintptr_t get_num_th
 
 nb::tuple allocate(nb::handle library, const nb::tuple& shape, tilemul_dtype dtype) {
   static const nb::handle name = PyUnicode_InternFromString("allocate");
-  return nb::cast<nb::tuple>(library.attr(name)(shape, dtype));
+  return nb::cast<nb::tuple>(call_method(library, name, shape, nb::int_(dtype)));
 }
 
 Memory::Memory(nb::handle library, std::size_t bytes)
@@ -84,18 +110,34 @@ Memory::Memory(nb::handle library, std::size_t bytes)
       size(bytes) {}
 
 Site::Site(tilemul_device device, nb::handle library)
-    : is_gpu_(device.type != TILEMUL_DEVICE_CPU), context_(context_of(device)) {
+    : library_(library), is_gpu_(device.type != TILEMUL_DEVICE_CPU), context_(context_of(device)) {
   static const nb::handle stream = PyUnicode_InternFromString("stream");
   static const nb::handle is_torch = PyUnicode_InternFromString("is_torch");
   if (is_gpu_) {
-    stream_ = std::bit_cast<void*>(nb::cast<std::uintptr_t>(library.attr(stream)()));
-    return;
+    stream_ = std::bit_cast<void*>(nb::cast<std::uintptr_t>(call_method(library, stream)));
+  } else if (nb::cast<bool>(library.attr(is_torch))) {
+    follow_torch();
   }
-  if (torch_parallel_for == nullptr || !nb::cast<bool>(library.attr(is_torch))) return;
+}
+
+void Site::follow_torch() {
+  flushes_subnormals_ = thread_flushes_subnormals();
   std::uint32_t count = 0;
-  if (torch_get_num_threads(&count) != 0) return;
-  lent_ = {std::min(static_cast<std::int32_t>(count), tilemul_get_num_threads(context_)),
-           run_on_torch, reinterpret_cast<void*>(torch_parallel_for)};
+  if (torch_get_num_threads == nullptr || torch_get_num_threads(&count) != 0) return;
+  auto threads = static_cast<std::int32_t>(count);
+  if (count_is_set || count_is_in_environment) {
+    threads = std::min(threads, tilemul_get_num_threads(context_));
+  }
+  if (torch_parallel_for != nullptr) {
+    lent_ = {threads, run_on_torch, reinterpret_cast<void*>(torch_parallel_for)};
+  } else {
+    context_ = context_with(threads);
+  }
+}
+
+void Site::keep_borrowed_arrays() const {
+  static const nb::handle name = PyUnicode_InternFromString("keep_borrowed_arrays");
+  call_method(library_, name);
 }
 
 }  // namespace tilemul::python

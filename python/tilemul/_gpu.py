@@ -6,16 +6,32 @@ DLPack gives neither, so only PyTorch and CuPy can run a call. Other arrays can 
 
 import functools
 import sys
+import threading
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from tilemul._arrays import CUDA, Gpu, Library, Shape, capsule_of, describe, gpu_of, is_tensor
-from tilemul._types import BF16, BYTES, NAMES, numpy_bfloat16
+from tilemul import _core
+from tilemul._describe import CUDA, Gpu, capsule_of, describe, gpu_of, is_tensor
+from tilemul._library import Library
+from tilemul._types import BF16, BYTES, NAMES, Shape, numpy_bfloat16
 
 # As DLPack numbers streams.
 _NO_WAIT = -1
 _CUDA_DEFAULT_STREAM = 1
+
+
+def nearest_float32(value: float) -> float:
+    """Whatever the thread's rounding mode."""
+    return float(np.uint32(_core.float32_bits(value)).view(np.float32))
+
+
+class _Borrowed(threading.local):
+    """The capsules of other libraries' arrays, for the call that this thread is making."""
+
+    def __init__(self) -> None:
+        self.capsules: list[object] = []
 
 
 class GpuLibrary(Library):
@@ -25,6 +41,31 @@ class GpuLibrary(Library):
 
     def __init__(self, gpu: Gpu) -> None:
         self.gpu = gpu
+        self._borrowed = _Borrowed()
+        self._in_flight: dict[Callable[[], bool], list[object]] = {}
+
+    def is_capturing(self) -> bool:
+        """Whether the stream is recording a graph."""
+        raise NotImplementedError
+
+    def mark_stream(self) -> Callable[[], bool]:
+        """Returns a test of whether all that the stream now holds has run. Neither waits."""
+        raise NotImplementedError
+
+    def keep_borrowed_arrays(self) -> None:
+        """Their own library knows nothing of our stream, and would reuse their memory at once."""
+        capsules = self._borrowed.capsules
+        if not (capsules or self._in_flight):
+            return
+        self._borrowed.capsules = []
+        # A graph's inputs are its owner's to keep, and a capture allows no test of an event.
+        if self.is_capturing():
+            return
+        for has_run in list(self._in_flight):
+            if has_run():
+                self._in_flight.pop(has_run, None)
+        if capsules:
+            self._in_flight[self.mark_stream()] = capsules
 
     def download(self, array: Any) -> Any:
         """Copies a dense array to NumPy bytes, and waits for that."""
@@ -41,7 +82,9 @@ class GpuLibrary(Library):
         stream = self.stream()
         if stream == 0 and self.gpu[0] == CUDA:
             stream = _CUDA_DEFAULT_STREAM
-        return capsule_of(x.detach() if is_tensor(x) else x, name, stream=stream)
+        capsule = capsule_of(x.detach() if is_tensor(x) else x, name, stream=stream)
+        self._borrowed.capsules.append(capsule)
+        return capsule
 
 
 class _CuPyLibrary(GpuLibrary):
@@ -52,6 +95,17 @@ class _CuPyLibrary(GpuLibrary):
     def stream(self) -> int:
         return int(self._cupy.cuda.get_current_stream(self.gpu[1]).ptr)
 
+    def is_capturing(self) -> bool:
+        # CuPy cannot ask this of ROCm.
+        stream = self._cupy.cuda.get_current_stream(self.gpu[1])
+        return self.gpu[0] == CUDA and bool(stream.is_capturing())
+
+    def mark_stream(self) -> Callable[[], bool]:
+        with self._cupy.cuda.Device(self.gpu[1]):
+            event = self._cupy.cuda.Event(disable_timing=True)
+            event.record()
+        return lambda: bool(event.done)
+
     def describe(self, x: Any, name: str) -> object:
         if isinstance(x, self._cupy.ndarray):
             return capsule_of(x, name, stream=_NO_WAIT)
@@ -59,7 +113,7 @@ class _CuPyLibrary(GpuLibrary):
 
     def describe_number(self, value: float) -> object:
         with self._cupy.cuda.Device(self.gpu[1]):
-            return self.describe(self._cupy.full((), value, np.float32), "bias")
+            return self.describe(self._cupy.full((), nearest_float32(value), np.float32), "bias")
 
     def allocate(self, shape: Shape, code: int) -> tuple[Any, object]:
         with self._cupy.cuda.Device(self.gpu[1]):

@@ -1,23 +1,18 @@
 """Constant weights, laid out once for the kernels."""
 
+import math
 import operator
+import reprlib
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from tilemul import _core, mxfp4
-from tilemul._arrays import (
-    NUMPY,
-    RAW,
-    Library,
-    Shape,
-    Weights,
-    describe_weights,
-    library_of,
-    torch_library,
-)
+from tilemul._arrays import describe_weights, library_of, torch_library
 from tilemul._gpu import GpuLibrary
-from tilemul._types import BYTES, MXFP4, NAMES
+from tilemul._library import NUMPY, RAW, Library, Weights
+from tilemul._types import BYTES, MXFP4, NAMES, Shape
 
 _PICKLE_VERSION = 1
 _ELEMENTS = {"float32": "f4", "float16": "f2", "bfloat16": "u2", "mxfp4": "u1"}
@@ -136,19 +131,58 @@ def _wrap(handle: _core.PackedHandle, flags: tuple[bool, bool], origin: Library)
     packed._shape, packed._code = _core.inspect(handle, "b")
     packed._token = None
     if origin.is_torch:
-        from tilemul.torch._tokens import token_for
+        from tilemul._torch.tokens import token_for
 
         packed._token = token_for(packed, packed._shape)
     return packed
+
+
+def _check_fields(state: Any) -> None:
+    def require(field: str, holds: Callable[[Any], object], wanted: str) -> Any:
+        if not isinstance(state, dict) or field not in state:
+            raise ValueError(f"these packed weights are damaged: they have no field {field!r}")
+        if not holds(state[field]):
+            raise ValueError(
+                f"these packed weights are damaged: the field {field!r} is"
+                f" {reprlib.repr(state[field])}, but must be {wanted}"
+            )
+        return state[field]
+
+    def is_list_of(kind: type, x: object) -> bool:
+        return isinstance(x, (list, tuple)) and all(type(item) is kind for item in x)
+
+    name = require("dtype", lambda x: x in list(_ELEMENTS), f"one of {', '.join(_ELEMENTS)}")
+    shape = require(
+        "shape",
+        lambda x: is_list_of(int, x) and 0 < len(x) <= 64 and all(0 <= n < 2**63 for n in x),
+        "from 1 to 64 extents",
+    )
+    for flag in ("trans_b", "trans_batch_b", "torch"):
+        require(flag, lambda x: type(x) is bool, "True or False")
+    require("trans_batch_b", lambda x: not x or len(shape) > 2, f"False for the 'shape' {shape}")
+    if "beside" in state:
+        require("beside", lambda x: hasattr(x, "__dlpack__"), "an array")
+    count = math.prod(shape)
+    sizes = [count * np.dtype(_ELEMENTS[name]).itemsize]
+    if name == "mxfp4":
+        require("shape", lambda x: x[-1] % 32 == 0, "whole blocks of 32 for MXFP4")
+        require("trans_b", lambda x: x or len(shape) == 1, "True for MXFP4")
+        sizes = [count // 2, count // 32]
+    require(
+        "parts",
+        lambda x: is_list_of(bytes, x) and list(map(len, x)) == sizes,
+        f"bytes of the lengths {sizes}, for the 'dtype' {name} and the 'shape' {shape}",
+    )
 
 
 # Pickles name this function. docs/python.md gives their layout.
 def _unpickle(version: int, state: dict[str, Any]) -> Packed:
     if version != _PICKLE_VERSION:
         raise ValueError(
-            f"these packed weights have format {version}, but this tilemul reads only"
+            f"these packed weights have format {version!r}, but this tilemul reads only"
             f" {_PICKLE_VERSION}: upgrade it"
         )
+    _check_fields(state)
     name, shape, parts = state["dtype"], tuple(state["shape"]), state["parts"]
     origin = library_of(state["beside"]) if "beside" in state else NUMPY
     if state["torch"] and not origin.is_gpu:

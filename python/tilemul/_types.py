@@ -5,6 +5,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+Shape = tuple[int, ...]
+
 F32, F16, BF16, MXFP4, BYTES, I32, I64 = range(7)
 NAMES = ("float32", "float16", "bfloat16", "mxfp4", "uint8", "int32", "int64")
 

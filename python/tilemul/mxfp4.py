@@ -9,6 +9,8 @@ from typing import Any, Literal
 import numpy as np
 
 from tilemul import _arrays, _core, _types
+from tilemul._describe import is_tensor
+from tilemul._library import Library, Weights
 
 __all__ = ["Tensor", "from_aiter", "from_gguf", "from_nvidia", "quantize"]
 
@@ -21,7 +23,7 @@ _GGUF_BLOCK_BYTES = 17
 _SCALE_TILES = {"aiter": (32, 8), "nvidia": (128, 4)}  # the rows and blocks that are padded to
 
 
-class Tensor(_arrays.Weights):
+class Tensor(Weights):
     """A view of MXFP4 weights of shape [..., N, K].
 
     Args:
@@ -84,11 +86,11 @@ class Tensor(_arrays.Weights):
         else:
             self._shape = _shape_of_parts(data_shape, _shape_of_bytes(scales, "scales"), layout)
 
-    def _describe(self, library: _arrays.Library) -> object:
+    def _describe(self, library: Library) -> object:
         scales = None if self._scales is None else library.describe(self._scales, "scales")
         return library.describe(self._data, "data"), scales, _LAYOUTS[self._layout]
 
-    def _library(self) -> _arrays.Library:
+    def _library(self) -> Library:
         return _arrays.library_of(self._data)
 
 
@@ -96,8 +98,8 @@ def quantize(x: Any, rule: Literal["even", "floor", "ceil", "rceil"] = "even") -
     """Rounds floats, whose last axis is a multiple of 32, to MXFP4 in the standard layout.
 
     Args:
-        rule: How a block's scale is chosen: `even` as in AITER, `floor` as in the OCP
-            specification, `ceil`, or `rceil` as in NVIDIA's recipe.
+        rule: How a block's scale is chosen: `even` as in AITER's Triton quantiser, `floor` as
+            in the OCP specification, `ceil`, or `rceil` as in NVIDIA's recipe and AITER's HIP ones.
     """
     number = _types.choose(_RULES, rule, "rule")
     library = _arrays.library_of(x)
@@ -111,7 +113,11 @@ def quantize(x: Any, rule: Literal["even", "floor", "ceil", "rceil"] = "even") -
 
 
 def from_aiter(data: Any, scales: Any) -> Tensor:
-    """A view of the results of AITER's `shuffle_weight` and `e8m0_shuffle`."""
+    """A view of the results of AITER's `shuffle_weight`, in its default layout, and `e8m0_shuffle`.
+
+    AITER's other shuffles, such as that of gate and up together, have the same shapes. They cannot
+    be told from this one, and would be read as other weights.
+    """
     return _view(data, scales, "aiter")
 
 
@@ -137,7 +143,7 @@ def _view(data: Any, scales: Any, layout: str) -> Tensor:
 class _Blank:
     """New storage for a Tensor."""
 
-    def __init__(self, shape: tuple[int, ...], layout: str, library: _arrays.Library) -> None:
+    def __init__(self, shape: tuple[int, ...], layout: str, library: Library) -> None:
         if len(shape) < 2 and layout in _SCALE_TILES:
             raise ValueError(
                 f"the weights are {list(shape)}, but the {layout} layout needs two axes"
@@ -160,8 +166,8 @@ class _Blank:
 
 
 def _shape_of_bytes(x: Any, name: str) -> tuple[int, ...]:
-    if _arrays.is_tensor(x):
-        from tilemul.torch._tensors import shape_of_bytes
+    if is_tensor(x):
+        from tilemul._torch.describe import shape_of_bytes
 
         return shape_of_bytes(x, name)
     return _core.inspect_bytes(_arrays.library_of(x).describe(x, name), name)

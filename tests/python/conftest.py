@@ -1,7 +1,4 @@
 import importlib.util
-import os
-
-os.environ["HF_HUB_OFFLINE"] = "1"  # every model here is made by its test
 
 # test_gpu.py runs on machines that have only pytest, NumPy and PyTorch.
 if importlib.util.find_spec("hypothesis"):

@@ -45,7 +45,12 @@ class OffsetProducer(Producer):
 def test_signatures_are_those_of_the_design():
     names = "a b alpha trans_a trans_b trans_batch_a trans_batch_b bias beta activation quantize_a"
     for function in (tilemul.matmul, tilemul.explain):
-        assert list(inspect.signature(function).parameters) == [*names.split(), "out", "out_dtype"]
+        assert list(inspect.signature(function).parameters) == [
+            *names.split(),
+            "flush_subnormals",
+            "out",
+            "out_dtype",
+        ]
 
 
 def test_numpy_alone_is_enough():

@@ -8,36 +8,13 @@ from pathlib import Path
 import pytest
 import torch
 import transformers
+from models import IDS, X, every_form, llama, mlp
 from reference import dequantized, integers
-from safetensors.torch import load_file, save_file
+from safetensors.torch import load_file
 from torch import nn
 
 import tilemul
 from tilemul.torch import Linear, convert
-
-FORMS = {
-    "packed": {},
-    "plain": {"pack": False},
-    "mxfp4": {"weights": "mxfp4", "quantize_a": "int8"},
-    "mxfp4-in-place": {"weights": "mxfp4", "pack": False},
-}
-every_form = pytest.mark.parametrize("options", FORMS.values(), ids=FORMS)
-
-
-def mlp(seed=0):
-    torch.manual_seed(seed)
-    return nn.Sequential(nn.Linear(32, 64), nn.ReLU(inplace=True), nn.Linear(64, 5, bias=False))
-
-
-def llama(**options):
-    torch.manual_seed(0)
-    sizes = {"hidden_size": 64, "intermediate_size": 96, "num_attention_heads": 4}
-    config = transformers.LlamaConfig(vocab_size=99, num_hidden_layers=2, **sizes, **options)
-    return transformers.LlamaForCausalLM(config).eval()
-
-
-X = torch.randn(2, 3, 32, generator=torch.Generator().manual_seed(1))
-IDS = torch.arange(12).view(2, 6)
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.bfloat16])
@@ -196,11 +173,12 @@ def test_what_is_left_is_named_with_its_reason():
     with pytest.warns(UserWarning, match="did not fully convert") as caught:
         convert(model, weights="mxfp4", filter=lambda name, layer: name != "skipped")
     assert str(caught[0].message).splitlines()[1:] == [
-        "  left as they are, since they are of the subclass Scaled: custom",
-        "  left as they are, since their weights are torch.float64: wide",
-        "  not quantised, since in_features is no multiple of 32: odd",
-        "  left as they are, since they are on meta: absent",
-        "  not quantised, since their weights are tied: head",
+        "  6.5% of the bytes, left as they are, since they are of the subclass Scaled: custom",
+        "  12.9% of the bytes, left as they are, since their weights are torch.float64: wide",
+        "  6.7% of the bytes, not quantised, since in_features is no multiple of 32: odd",
+        "  6.5% of the bytes, left as they are, since they are on meta: absent",
+        "  6.5% of the bytes, not quantised, since their weights are tied: head",
+        "  6.5% of the bytes, left as they are, since Embedding only looks rows up: table.weight",
     ]
     assert [name for name in model if type(model[name]) is Linear] == [
         "odd",
@@ -209,6 +187,41 @@ def test_what_is_left_is_named_with_its_reason():
         "twice",
     ]
     assert "mxfp4" in repr(model.twice)
+
+
+@pytest.mark.parametrize(
+    ("config", "kind", "names"),
+    [
+        (transformers.GPT2Config(vocab_size=99, n_embd=64, n_layer=1, n_head=2, n_positions=8),
+         "Conv1D", ("c_attn.weight", "c_proj.weight", "c_fc.weight")),
+        (transformers.Qwen3MoeConfig(
+            vocab_size=99, hidden_size=64, num_hidden_layers=1, num_attention_heads=2, head_dim=32,
+            num_key_value_heads=2, num_experts=8, moe_intermediate_size=64),
+         "Qwen3MoeExperts", ("gate_up_proj", "down_proj")),
+    ],
+)  # fmt: skip
+def test_large_weights_of_other_modules_are_named_with_their_share(config, kind, names):
+    model = transformers.AutoModelForCausalLM.from_config(config)
+    left = {name: p.numel() for name, p in model.named_parameters() if name.endswith(names)}
+    share = sum(left.values()) / model.num_parameters()
+    with pytest.warns(UserWarning, match="did not fully convert") as caught:
+        convert(model, weights="mxfp4")
+    (line,) = (line for line in str(caught[0].message).splitlines() if kind in line)
+    assert line.startswith(f"  {share:.1%} of the bytes")
+    assert sorted(line.rpartition(": ")[2].split(", ")) == sorted(left)
+
+
+@pytest.mark.filterwarnings("error:tilemul")
+def test_embeddings_alone_are_no_cause_for_a_warning():
+    assert type(convert(llama(), weights="mxfp4").lm_head) is Linear
+
+
+def test_a_second_conversion_adds_what_it_asks_for():
+    expected = convert(mlp(), weights="mxfp4", quantize_a="int8")
+    for first in ({}, {"pack": False}, {"weights": "mxfp4"}):
+        model = convert(convert(mlp(), **first), weights="mxfp4", quantize_a="int8")
+        assert repr(convert(model, pack=False)) == repr(expected)
+        assert torch.equal(model(X), expected(X))
 
 
 def test_bad_options_change_nothing():
@@ -226,60 +239,6 @@ def test_hooks_stay_and_a_second_conversion_is_harmless():
     expected = convert(model)(X)
     assert torch.equal(convert(model)(X), expected)
     assert len(seen) == 2
-
-
-@every_form
-def test_state_dict_round_trips_through_safetensors(tmp_path, options):
-    source, target = convert(mlp(0), **options), convert(mlp(1), **options)
-    save_file(source.state_dict(), tmp_path / "state")
-    state = load_file(tmp_path / "state")
-    if "weights" in options:
-        assert state["0.weight_blocks"].shape == (64, 1, 16)
-        assert state["2.weight_scales"].shape == (5, 2)
-    else:
-        torch.testing.assert_close(state, dict(mlp(0).state_dict()), rtol=0, atol=0)
-    target.load_state_dict(state)
-    for tensor in state.values():
-        tensor.zero_()
-    assert torch.equal(target(X), source(X))
-
-
-@every_form
-@pytest.mark.parametrize("assign", [True, False])
-def test_a_layer_built_on_meta_takes_its_form_when_loaded(options, assign):
-    source, layer = Linear(32, 5, **options), Linear(32, 5, device="meta", **options)
-    if not assign:
-        layer.to_empty(device="cpu")
-    layer.load_state_dict(source.state_dict(), assign=assign)
-    assert repr(layer) == repr(source)
-    assert torch.equal(layer(X), source(X))
-
-
-def test_loading_runs_hooks_keeps_the_parameter_and_assigns_types():
-    layer, state = convert(mlp(0)[0]), mlp(1)[0].state_dict()
-    weight = layer.weight
-    layer.register_load_state_dict_pre_hook(lambda _, s, *rest: s.update(weight=2 * s["weight"]))
-    layer.load_state_dict(state)
-    assert layer.weight is weight
-    torch.testing.assert_close(layer(X), X @ (2 * state["weight"]).T + state["bias"])
-    layer.load_state_dict({key: value.half() for key, value in state.items()}, assign=True)
-    assert torch.equal(layer.weight, 2 * state["weight"].half())
-    assert layer.weight.dtype == torch.float16
-
-
-def test_a_state_dict_that_does_not_fit():
-    model = convert(mlp(), weights="mxfp4")
-    expected = model(X)
-    with pytest.raises(
-        RuntimeError, match=r'Missing.*"0.weight_blocks"[\s\S]*Unexpected.*"0.weight"'
-    ):
-        model.load_state_dict(mlp().state_dict())
-    state = {
-        key: value[:3] if key[0] == "2" else value for key, value in model.state_dict().items()
-    }
-    with pytest.raises(RuntimeError, match=r"2\.weight_blocks.*size mismatch"):
-        model.load_state_dict(state)
-    assert torch.equal(model(X), expected)
 
 
 @every_form

@@ -88,6 +88,28 @@ def test_format_1_still_loads():
         assert stored[name](torch.eye(32)).T.tolist() == values[0].tolist()
 
 
+@pytest.mark.parametrize("quantized", [False, True])
+def test_a_damaged_field_is_named(quantized):
+    b = normal((2, 32))
+    packed = tilemul.pack(tilemul.mxfp4.quantize(b) if quantized else b, trans_b=True)
+    load, (version, state) = packed.__reduce__()
+    damage = {
+        "dtype": ["int8", "float16", ["float32"]],
+        "shape": [(2, 64), (2, 33), (-2, -32), (), (2.0, 32), "2x32"],
+        "trans_b": [1, "yes", *[False] * quantized],
+        "trans_batch_b": [True],
+        "torch": ["no"],
+        "parts": [[], state["parts"][0], [state["parts"][0][:-1]], [*state["parts"], b""], ["x"]],
+    }
+    for field, values in damage.items():
+        lacking = {key: value for key, value in state.items() if key != field}
+        for broken in (lacking, *({**state, field: value} for value in [None, *values])):
+            with pytest.raises(ValueError, match=f"damaged.*'{field}'"):
+                load(version, broken)
+    with pytest.raises(ValueError, match="'beside'"):
+        load(version, {**state, "beside": 7})
+
+
 def test_a_later_format_is_refused():
     load, (_, state) = tilemul.pack(integers((2, 2))).__reduce__()
     with pytest.raises(ValueError, match="format 2"):

@@ -24,6 +24,11 @@ WRITES = {
     "item": lambda w: w.reshape(-1).__setitem__(0, 1.0),
     "torch's out": lambda w: torch.mul(X[0], 2, out=w.detach()[0]),
     "our out": lambda w: tilemul.matmul(X[0], W.T, out=w[0, :8]),
+    "operator": lambda w: w.__iadd__(1),
+    "operator on a view": lambda w: w[0].__imul__(2),
+    "copy": lambda w: w.copy_(X[0]),
+    "DLPack": lambda w: np.from_dlpack(w.detach()).fill(0),
+    "DLPack of a view": lambda w: np.from_dlpack(w.detach()[0]).fill(0),
     "numpy": lambda w: w.detach().numpy().fill(0),
     "numpy of a view": lambda w: np.asarray(w.detach()[0]).fill(0),
 }
@@ -60,7 +65,8 @@ def test_views_read_as_usual_and_their_copies_can_be_written(mode):
 def test_assigning_data_takes_effect(options):
     layer = layer_of(W, **options)
     weight = layer.weight
-    weight.data = 2 * W
+    with pytest.warns(UserWarning, match=r"call tilemul\.torch\.convert"):
+        weight.data = 2 * W
     assert layer.weight is weight
     assert torch.equal(layer(X), 2 * X @ W.T)
     layer = layer_of(W)
@@ -68,6 +74,17 @@ def test_assigning_data_takes_effect(options):
     assert torch.equal(layer(X), 3 * X @ W.T)
 
 
+def test_dlpack_refuses_to_promise_no_copy():
+    layer = layer_of(W)
+    for tensor in (layer.weight.detach(), layer.weight.detach()[:], layer.state_dict()["weight"]):
+        with pytest.raises(BufferError, match="must be copied"):
+            np.from_dlpack(tensor, copy=False)
+        own = np.from_dlpack(tensor, copy=True)
+        own *= 2
+        assert np.array_equal(own, 2 * W)
+
+
+@pytest.mark.filterwarnings("ignore:plain floats")
 def test_pruning_can_be_made_permanent():
     layer, mask = layer_of(W), W > 0
     prune.remove(prune.custom_from_mask(layer, "weight", mask), "weight")

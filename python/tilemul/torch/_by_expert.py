@@ -6,10 +6,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from tilemul import _product, mxfp4
+from tilemul import mxfp4
+from tilemul._compute import Settings, compute
 from tilemul._packed import Packed
-from tilemul._product import Settings
-from tilemul.torch._tensors import DTYPES
+from tilemul._torch.library import DTYPES
 
 
 def multiply_by_expert(
@@ -36,7 +36,7 @@ def multiply_by_expert(
         part = slice(start, start + size)
         addend = None if bias is None else bias[expert]
         weights = _one_of(experts, expert)
-        _product.compute(inputs[part], weights, addend, None, settings, outputs[part], -1)
+        compute(inputs[part], weights, addend, None, settings, outputs[part], -1)
         start += size
     return torch.empty_like(outputs).index_copy_(0, order, outputs)
 

@@ -1,21 +1,22 @@
 """Turns a model's linear layers into ours."""
 
 import warnings
-from collections import defaultdict
 from collections.abc import Callable
 from typing import Literal, TypeVar
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
-from tilemul._product import QuantizeA
+from tilemul._compute import QuantizeA
+from tilemul._torch.library import FLOATS, why_unusable
+from tilemul.torch._config import record_format
 from tilemul.torch._layers import BLOCK, Linear, mode_of, prepared
+from tilemul.torch._lazy import Lazy
+from tilemul.torch._leftovers import Leftovers
 from tilemul.torch._memory import overlapping_groups, release
-from tilemul.torch._tensors import DTYPES, why_unusable
+from tilemul.torch._weight import is_mxfp4, is_packed
 
 Model = TypeVar("Model", bound=nn.Module)
-
-_NAMES_SHOWN = 6
 
 
 def convert(
@@ -29,7 +30,8 @@ def convert(
     """Makes each `nn.Linear` of the model a `Linear`, in place, and returns the model.
 
     The original weights are released. Tied ones stay shared, and are used where they lie. One
-    warning names the layers that were left as they are, or not quantised, and says why.
+    warning names the weights that were left as they are, or not quantised, and says why. A second
+    conversion packs or quantises what is not so yet, and undoes nothing.
 
     Args:
         weights, quantize_a, pack: As for `Linear`.
@@ -38,56 +40,71 @@ def convert(
     if not isinstance(model, nn.Module):
         raise TypeError(f"model is a {type(model).__name__}, but must be an nn.Module")
     mode = mode_of(weights, quantize_a)
+    if left := convert_layers(model, weights == "mxfp4", mode, pack, filter):
+        warnings.warn(left, stacklevel=2)
+    return model
+
+
+def convert_layers(
+    model: nn.Module,
+    to_mxfp4: bool,
+    mode: int,
+    pack: bool,
+    filter: Callable[[str, nn.Linear], bool] | None = None,
+    when_replaced: Callable[[Tensor], None] = lambda weight: None,
+) -> str | None:
+    """Returns what to tell the user of the weights that it left."""
     layers = [
         (name, module)
         for name, module in model.named_modules()
-        if isinstance(module, nn.Linear)
-        and not isinstance(module, Linear)
-        and (filter is None or filter(name, module))
+        if isinstance(module, nn.Linear) and (filter is None or filter(name, module))
     ]
     shared = {id(x) for group in overlapping_groups(model) if len(group) > 1 for x in group}
-    notes: dict[str, list[str]] = defaultdict(list)
+    leftovers = Leftovers(model)
     released: set[int] = set()
     for name, layer in layers:
-        if reason := _obstacle(layer):
-            notes[f"left as they are, since {reason}"].append(name or "the model")
+        old = layer.weight
+        if is_mxfp4(old):
+            if mode != 0:
+                layer._mode = mode  # type: ignore[assignment]
             continue
-        tied = id(layer.weight) in shared
-        quantize = weights == "mxfp4" and not tied and layer.in_features % BLOCK == 0
-        if weights == "mxfp4" and not quantize:
+        if is_packed(old) and not to_mxfp4:
+            continue
+        if reason := _obstacle(layer):
+            leftovers.add_layer(name, f"left as they are, since {reason}")
+            continue
+        tied = id(old) in shared
+        quantize = to_mxfp4 and not tied and layer.in_features % BLOCK == 0
+        if to_mxfp4 and not quantize:
             cause = "their weights are tied" if tied else f"in_features is no multiple of {BLOCK}"
-            notes[f"not quantised, since {cause}"].append(name or "the model")
-        weight = prepared(layer.weight, quantize, pack and not tied)
-        if weight is not layer.weight:
-            released.add(layer.weight.untyped_storage().data_ptr())
+            leftovers.add_layer(name, f"not quantised, since {cause}")
+        weight = prepared(old, quantize, pack and not tied)
         # The module stays the same object, so its hooks and all references to it stay too.
         layer.__class__ = Linear
         layer.weight = weight
         layer._mode = mode if quantize else 0  # type: ignore[assignment]
+        if weight is not old and not isinstance(old, Lazy):
+            released.add(old.untyped_storage().data_ptr())
+            when_replaced(old)
     if released:
-        release(model, released)
-    if notes:
-        lines = (f"\n  {what}: {_listed(names)}" for what, names in notes.items())
-        warnings.warn("tilemul did not fully convert some layers:" + "".join(lines), stacklevel=2)
-    return model
+        release(model, released, when_replaced)
+    record_format(model)
+    return leftovers.text()
 
 
 def _obstacle(layer: nn.Linear) -> str | None:
+    weight = layer.weight
     if type(layer) is nn.modules.linear.NonDynamicallyQuantizableLinear:
         return "nn.MultiheadAttention reads their weights and never calls them"
-    if type(layer) is not nn.Linear:
+    if type(layer) not in (nn.Linear, Linear):
         return f"they are of the subclass {type(layer).__name__}"
     if "forward" in vars(layer):
         return "their forward has been replaced"
-    if type(layer.weight) is not nn.Parameter or layer.weight.layout != torch.strided:
+    is_plain = type(weight) is nn.Parameter and weight.layout == torch.strided
+    if not is_plain and not (isinstance(weight, Lazy) and isinstance(weight, nn.Parameter)):
         return "their weights are not plain parameters"
-    if place := why_unusable(layer.weight):
+    if place := why_unusable(weight):
         return f"they are on {place}"
-    if layer.weight.dtype not in DTYPES[:3]:
-        return f"their weights are {layer.weight.dtype}"
+    if weight.dtype not in FLOATS:
+        return f"their weights are {weight.dtype}"
     return None
-
-
-def _listed(names: list[str]) -> str:
-    more = len(names) - _NAMES_SHOWN
-    return ", ".join(names[:_NAMES_SHOWN]) + (f" and {more} more" if more > 0 else "")

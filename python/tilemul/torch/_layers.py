@@ -8,36 +8,32 @@ import torch
 from torch import Tensor, nn
 
 from tilemul import mxfp4
-from tilemul._packed import Packed
-from tilemul._product import QuantizeA, settings_of
-from tilemul._types import F32
-from tilemul.torch._tensors import DTYPES
-from tilemul.torch._weight import (
-    DEVICE_TYPES,
-    Weight,
-    as_parameter,
-    autocast_code,
-    blocks_of,
-    is_mxfp4,
-    multiply_rows,
-)
+from tilemul._compute import MODES, QuantizeA
+from tilemul._torch.library import FLOATS
+from tilemul._types import F32, choose
+from tilemul.torch import _format
+from tilemul.torch._entry import Entry, entries_of
+from tilemul.torch._lazy import Lazy
+from tilemul.torch._rows import autocast_code, multiply_rows
+from tilemul.torch._weight import DEVICE_TYPES, Weight, as_parameter, is_mxfp4, is_packed
 
 BLOCK = 32
-MXFP4_SUFFIXES = ("_blocks", "_scales")
 
 
 def mode_of(weights: str | None, quantize_a: str | None) -> int:
     """Checks the options that layers and `convert` share, and returns quantize_a's code."""
     if weights not in (None, "mxfp4"):
         raise ValueError(f"weights is {weights!r}, but must be None or 'mxfp4'")
-    mode = settings_of(quantize_a=quantize_a)[-1]
+    mode = choose(MODES, quantize_a, "quantize_a")
     if mode != 0 and weights is None:
         raise ValueError(f"quantize_a is {quantize_a!r}, which needs weights='mxfp4'")
     return mode
 
 
-class _Layer(nn.Module):
-    """Saves and loads each Weight as plain tensors, and MXFP4 the way that gpt-oss does."""
+class Layer(nn.Module):
+    """Saves and loads each Weight as floats, or as _format.py says."""
+
+    _mode: int  # the code of quantize_a
 
     # Of a layer built on the meta device: whether each weight is to be MXFP4, and to be packed.
     _awaited: Mapping[str, tuple[bool, bool]] = {}
@@ -45,8 +41,11 @@ class _Layer(nn.Module):
     def _form_of(self, name: str) -> tuple[bool, bool]:
         weight = self._parameters[name]
         if isinstance(weight, Weight):
-            return is_mxfp4(weight), isinstance(weight.operand(), Packed)
+            return is_mxfp4(weight), is_packed(weight)
         return self._awaited.get(name, (False, False))
+
+    def writes_headers(self) -> bool:
+        return any(map(is_mxfp4, self._parameters.values()))
 
     def _save_to_state_dict(self, destination: Any, prefix: str, keep_vars: bool) -> None:
         super()._save_to_state_dict(destination, prefix, keep_vars)
@@ -54,12 +53,13 @@ class _Layer(nn.Module):
             if not isinstance(weight, Weight) or keep_vars:
                 continue
             if not is_mxfp4(weight):
-                destination[prefix + name] = weight.materialize()
+                (destination[prefix + name],) = entries_of(weight)
                 continue
-            blocks = blocks_of(weight)
             del destination[prefix + name]
-            destination[f"{prefix}{name}_blocks"] = blocks.data.view(*blocks.scales.shape, 16)
-            destination[f"{prefix}{name}_scales"] = blocks.scales
+            if self.writes_headers():
+                destination[prefix + name] = _format.header_for(self._mode)
+            for suffix, entry in zip(_format.MXFP4_SUFFIXES, entries_of(weight), strict=True):
+                destination[prefix + name + suffix] = entry
 
     def _load_from_state_dict(
         self,
@@ -82,19 +82,24 @@ class _Layer(nn.Module):
             quantized, packed = self._form_of(name)
             if weight is None or not (quantized or packed):
                 continue
-            keys = [prefix + name + end for end in (MXFP4_SUFFIXES if quantized else [""])]
+            keys = [prefix + name + end for end in (_format.MXFP4_SUFFIXES if quantized else [""])]
             own_keys.update(keys)
             own_names.add(name)
-            if absent := [key for key in keys if key not in state_dict]:
-                missing_keys.extend(absent)
-                continue
             try:
-                new = _reloaded(weight, [state_dict[key] for key in keys], packed, assign)
+                if _format.is_header(header := state_dict.get(prefix + name)):
+                    own_keys.add(prefix + name)
+                    _format.mode_in(header)
+                    if not quantized:
+                        raise ValueError("it is MXFP4, so convert with weights='mxfp4' first")
+                if absent := [key for key in keys if key not in state_dict]:
+                    missing_keys.extend(absent)
+                    continue
+                new = reloaded(weight, [state_dict[key] for key in keys], packed, assign)
             except (TypeError, ValueError) as error:
                 error_msgs.append(f"{' and '.join(keys)}: {error}")
                 continue
             if isinstance(weight, Weight) and isinstance(new, Weight) and not assign:
-                weight.held, weight.token = new.held, new.token  # for all that hold the parameter
+                weight.take_values_of(new)
             else:
                 self._parameters[name] = new
 
@@ -111,8 +116,9 @@ class _Layer(nn.Module):
             self._load_state_dict_pre_hooks = hooks
 
 
-def _reloaded(old: Tensor, parts: list[Tensor], packed: bool, assign: bool) -> nn.Parameter:
+def reloaded(old: Tensor, parts: list[Tensor], packed: bool, assign: bool) -> nn.Parameter:
     device = parts[0].device if assign or old.is_meta else old.device
+    parts = [part.materialize() if isinstance(part, Lazy) else part for part in parts]
     parts = [part.detach().to(device if device.type in DEVICE_TYPES else "cpu") for part in parts]
     dtype = old.dtype
     values: Tensor | mxfp4.Tensor
@@ -133,7 +139,7 @@ def _own(tensor: Tensor) -> Tensor:
     return tensor.clone(memory_format=torch.contiguous_format)
 
 
-class Linear(_Layer, nn.Linear):
+class Linear(Layer, nn.Linear):
     """An `nn.Linear` for inference. `convert` makes them from a model's own.
 
     Args:
@@ -156,7 +162,7 @@ class Linear(_Layer, nn.Linear):
     ) -> None:
         mode = mode_of(weights, quantize_a)
         super().__init__(in_features, out_features, bias, device, dtype)
-        if self.weight.dtype not in DTYPES[:3]:
+        if self.weight.dtype not in FLOATS:
             raise TypeError(
                 f"dtype is {self.weight.dtype}, but must be torch.float32, float16 or bfloat16"
             )
@@ -186,21 +192,22 @@ class Linear(_Layer, nn.Linear):
 
     def extra_repr(self) -> str:
         weight = self.weight
-        packed = isinstance(weight, Weight) and isinstance(weight.operand(), Packed)
         stored = "mxfp4" if is_mxfp4(weight) else str(weight.dtype).removeprefix("torch.")
-        return f"{super().extra_repr()}, tilemul {stored}{', packed' if packed else ''}"
+        return f"{super().extra_repr()}, tilemul {stored}{', packed' if is_packed(weight) else ''}"
 
 
 def prepared(weight: Tensor, quantize: bool, pack: bool) -> Tensor:
     if not quantize and not pack:
         return weight
-    values = mxfp4.quantize(weight) if quantize else weight
+    floats = weight.materialize() if isinstance(weight, Lazy) else weight
+    values = mxfp4.quantize(floats) if quantize else floats
     parameter = as_parameter(values, weight.dtype, pack, weight.requires_grad)
-    vars(parameter).update({**vars(weight), **vars(parameter)})  # libraries mark parameters
+    if not isinstance(weight, Entry):
+        vars(parameter).update({**vars(weight), **vars(parameter)})  # libraries mark parameters
     return parameter
 
 
-class Experts(_Layer):
+class Experts(Layer):
     """gpt-oss's mixture of experts, on MXFP4 weights. They are zero until a state dict is loaded.
 
     The state has gpt-oss's names: `gate_up_proj` and `down_proj`, each with `_blocks`, `_scales`
@@ -255,6 +262,10 @@ class Experts(_Layer):
 
         self.gate_up_proj = zeros(2 * intermediate_size, hidden_size)
         self.down_proj = zeros(hidden_size, intermediate_size)
+
+    def writes_headers(self) -> bool:
+        # With nothing to add, the state is gpt-oss's own, which other libraries read too.
+        return self._mode != 0 and super().writes_headers()
 
     def forward(
         self, hidden_states: Tensor, router_indices: Tensor, routing_weights: Tensor

@@ -2,7 +2,8 @@
 
 import ctypes
 import itertools
-from collections.abc import Iterator
+import mmap
+from collections.abc import Callable, Iterator
 
 import torch
 from torch import Tensor, nn
@@ -21,27 +22,40 @@ def overlapping_groups(model: nn.Module) -> list[list[Tensor]]:
     return groups
 
 
-def release(model: nn.Module, storages: set[int]) -> None:
+def release(model: nn.Module, storages: set[int], when_replaced: Callable[[Tensor], None]) -> None:
     """Copies the tensors that would keep the storages at these addresses in memory.
 
     Storage that PyTorch did not allocate is left too, since that is how a file's mapping looks.
     """
-    groups = overlapping_groups(model)
+    # Each is briefly in memory twice, so the largest go while there is room.
+    groups = sorted(overlapping_groups(model), key=lambda group: group[0].nbytes)
     while groups:
         group = groups.pop()
         storage = group[0].untyped_storage()
         if storage.data_ptr() in storages or (group[0].is_cpu and not storage.resizable()):
             with torch.inference_mode(group[0].is_inference()):
-                _move(group)
+                _move(group, when_replaced)
     # glibc keeps the gaps that the old weights leave between the new ones.
     if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
         trim(0)
 
 
-def _move(group: list[Tensor]) -> None:
+def discard_pages(tensor: Tensor) -> None:
+    """Gives back the part of a file's mapping that holds a tensor, which nothing may read again."""
+    if not (tensor.is_cpu and tensor.is_contiguous()) or tensor.untyped_storage().resizable():
+        return
+    first = tensor.data_ptr() + -tensor.data_ptr() % mmap.PAGESIZE
+    size = (tensor.data_ptr() + tensor.nbytes - first) // mmap.PAGESIZE * mmap.PAGESIZE
+    if size > 0:
+        ctypes.CDLL(None).madvise(ctypes.c_void_p(first), ctypes.c_size_t(size), mmap.MADV_DONTNEED)
+
+
+def _move(group: list[Tensor], when_replaced: Callable[[Tensor], None]) -> None:
     """Gives the tensors new memory, in which they overlap as before."""
     if all(tensor is group[0] for tensor in group):
-        group[0].data = group[0].detach().clone()
+        old = group[0].data
+        group[0].data = old.clone()
+        when_replaced(old)
         return
     start = group[0].data_ptr()
     places = [(tensor, *divmod(tensor.data_ptr() - start, tensor.itemsize)) for tensor in group]

@@ -5,14 +5,16 @@ behave as on hardware. Only their allocator and a few operators are replaced, by
 a build of PyTorch for CUDA on a machine with no GPU, and otherwise does nothing.
 """
 
+import contextlib
 import functools
 import warnings
+from types import SimpleNamespace
 
 import stand_in
 import torch
 from torch.utils._pytree import tree_leaves, tree_map_only
 
-import tilemul.torch._tensors
+from tilemul._torch import describe, library
 
 with warnings.catch_warnings():
     warnings.simplefilter("ignore")  # of the stand-in, which is no driver for PyTorch
@@ -88,6 +90,9 @@ def _install():
     torch.cuda.device_count = lambda: 2
     torch.cuda.amp.common.amp_definitely_not_available = lambda: False
     torch._C._cuda_getCurrentRawStream = lambda index: streams.get(index, 0)
+    torch.cuda.device = lambda device: contextlib.nullcontext()
+    torch.cuda.is_current_stream_capturing = lambda: False
+    torch.cuda.current_stream = lambda device: SimpleNamespace(record_event=stand_in.Event().record)
     torch.serialization.register_package(0, lambda storage: None, _load_storage)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # of each kernel that is replaced
@@ -99,7 +104,8 @@ def _install():
             _kernels.impl(name, functools.partial(_run_on_host, operator), "CUDA")
     if stand_in.PREFIX == "hip":
         torch.version.hip = "7.0"
-        tilemul.torch._tensors.to_dlpack = _as_rocm(tilemul.torch._tensors.to_dlpack)
+        for module in (describe, library):
+            module.to_dlpack = _as_rocm(module.to_dlpack)
 
 
 if ACTIVE:

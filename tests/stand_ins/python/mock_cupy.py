@@ -73,5 +73,8 @@ def _device(index):
 
 cuda = SimpleNamespace(
     Device=_device,
-    get_current_stream=lambda device_id: SimpleNamespace(ptr=state.streams.get(device_id, 0)),
+    Event=stand_in.Event,
+    get_current_stream=lambda device_id: SimpleNamespace(
+        ptr=state.streams.get(device_id, 0), is_capturing=lambda: False
+    ),
 )

@@ -42,6 +42,24 @@ class Work(NamedTuple):
     stream: int
 
 
+class Event:
+    """The simulator runs kernels at once, so a test says when they count as having run."""
+
+    has_run = True
+
+    def __init__(self, **options):
+        self.recorded = False
+
+    def record(self):
+        self.recorded = True
+        return self
+
+    def query(self):
+        return self.has_run or not self.recorded
+
+    done = property(query)
+
+
 def take_calls():
     count = c_int64()
     return _take_calls(count)[: count.value]

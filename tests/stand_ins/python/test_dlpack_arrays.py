@@ -129,6 +129,22 @@ def test_other_libraries_arrays_are_inputs_that_the_stream_waits_for(cupy):
     assert right.consumers == [default, cupy.state.streams[0]]
 
 
+def test_another_librarys_array_lives_until_the_kernel_has_run(monkeypatch):
+    a, b = (
+        put(integers((2, 3))),
+        mock_cupy.Foreign(mock_cupy.asarray(integers((3, 4), np.float16)).values, 0),
+    )
+    memory = weakref.ref(b.values)
+    monkeypatch.setattr(stand_in.Event, "has_run", False)
+    tilemul.matmul(a, b)
+    del b
+    tilemul.matmul(a, a, trans_b=True)
+    assert memory() is not None
+    stand_in.Event.has_run = True
+    tilemul.matmul(a, a, trans_b=True)
+    assert memory() is None
+
+
 def test_other_libraries_cannot_run_a_call():
     x = integers((32, 32))
     for call in (

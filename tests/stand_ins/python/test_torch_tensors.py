@@ -1,5 +1,7 @@
 """What PyTorch's GPU tensors make the driver do. python/test_gpu.py checks their results."""
 
+import weakref
+
 import host_tensors
 import mock_cupy
 import numpy as np
@@ -10,7 +12,7 @@ from reference import integers
 from torch._subclasses import FakeTensorMode
 
 import tilemul.torch
-from tilemul.torch import _tensors
+from tilemul._torch import library
 
 pytestmark = pytest.mark.skipif(not host_tensors.ACTIVE, reason="see host_tensors.py")
 
@@ -36,10 +38,27 @@ def test_layers_only_launch_on_the_current_stream_of_their_device(stream, weight
     torch.compiler.reset()
     with torch.no_grad():
         (torch.compile(layer, fullgraph=True, backend="aot_eager") if compiled else layer)(x)
-    layer.state_dict()
+    for entry in layer.state_dict().values():
+        entry.clone()
     work = stand_in.take_work()
     assert len(work) >= 3
     assert set(work) == {("launches", 1, stream)}
+
+
+def test_another_librarys_array_lives_until_the_kernel_has_run(monkeypatch):
+    a, b = (
+        tensor(2, 3, device="cuda:0"),
+        mock_cupy.Foreign(mock_cupy.asarray(integers((3, 4), np.float16)).values, 0),
+    )
+    memory = weakref.ref(b.values)
+    monkeypatch.setattr(stand_in.Event, "has_run", False)
+    tilemul.matmul(a, b)
+    del b
+    tilemul.matmul(a, a, trans_b=True)
+    assert memory() is not None
+    stand_in.Event.has_run = True
+    tilemul.matmul(a, a, trans_b=True)
+    assert memory() is None
 
 
 def test_another_librarys_array_is_made_ready_for_the_stream(stream):
@@ -94,4 +113,4 @@ def test_lack_of_memory_is_both_pytorchs_error_and_ours(monkeypatch):
 
 def test_a_rocm_build_runs_on_hip_devices(monkeypatch):
     monkeypatch.setattr(torch.version, "hip", "7.0")
-    assert _tensors.TorchGpuLibrary(1).gpu == (10, 1)
+    assert library.TorchGpuLibrary(1).gpu == (10, 1)

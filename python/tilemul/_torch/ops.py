@@ -1,20 +1,21 @@
 """Products on tensors: at once in eager code, and as custom operators under torch.compile."""
 
+import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch._C import _are_functorch_transforms_active, _len_torch_dispatch_stack
 from torch.autograd import forward_ad
 
-from tilemul import _product, mxfp4
-from tilemul._arrays import Weights
+from tilemul import mxfp4
+from tilemul._compute import Settings, compute
+from tilemul._library import Weights
 from tilemul._packed import Packed
-from tilemul._product import Settings
+from tilemul._torch.library import DTYPES, FLOATS
+from tilemul._torch.shortcuts import SEES_TRACERS, may_have_tangents, needs_operator, quick_apply
+from tilemul._torch.tokens import weights_for
 from tilemul._types import NAMES
-from tilemul.torch._tensors import DTYPES
-from tilemul.torch._tokens import weights_for
 
 _NO_GRADIENT = (
     "tilemul is for inference, and has no backward: train before converting the model,"
@@ -22,17 +23,13 @@ _NO_GRADIENT = (
 )
 
 
-_is_jit_tracing = getattr(torch.jit, "is_tracing", lambda: False)
-
-
-def needs_operator() -> bool:
-    """Whether a tracer or a torch.func transform is at work, which would miss a direct call."""
-    return (
-        torch.compiler.is_compiling()
-        or _len_torch_dispatch_stack() > 0
-        or _are_functorch_transforms_active()
-        or _is_jit_tracing()
-    )
+def refuse_onnx_export() -> None:
+    """The exporter would get as far as our operators, and then not know them."""
+    onnx = sys.modules.get("torch.onnx")
+    if onnx is not None and onnx.is_in_onnx_export():
+        raise RuntimeError(
+            "tilemul's calls have no ONNX form: export the model before converting it"
+        )
 
 
 def refuse_tangents(*operands: object) -> None:
@@ -43,18 +40,16 @@ def refuse_tangents(*operands: object) -> None:
 
 
 def multiply(a: Any, b: Any, bias: Any, index: Any, settings: Settings, out: Any, code: int) -> Any:
-    """`_product.compute` for autograd and the compiler."""
-    if forward_ad._current_level >= 0:
+    """`compute` for autograd and the compiler."""
+    if may_have_tangents():
         refuse_tangents(a, b, bias, out)
-    if needs_operator():
+    if needs_operator() and (SEES_TRACERS or _are_tensors(a, b)):
         return _traced(a, b, bias, index, settings, out, code)
     if torch.is_grad_enabled() and any(map(_needs_grad, (a, b, bias, out))):
         if out is not None:
             raise ValueError("out cannot be used where a tensor requires grad: use torch.no_grad()")
-        return without_gradient(
-            _product.compute, (a, b, bias, index, settings, None, code), a, b, bias
-        )
-    return _product.compute(a, b, bias, index, settings, out, code)
+        return without_gradient(compute, (a, b, bias, index, settings, None, code), a, b, bias)
+    return compute(a, b, bias, index, settings, out, code)
 
 
 def _needs_grad(x: object) -> bool:
@@ -75,33 +70,39 @@ class WithoutGradient(torch.autograd.Function):
         raise RuntimeError(_NO_GRADIENT)
 
 
-# Function's own `apply` only adds support for torch.func, and takes as long as a small product.
-without_gradient: Callable[..., Tensor] = super(torch.autograd.Function, WithoutGradient).apply
+without_gradient = quick_apply(WithoutGradient)
+
+
+def _as_tensors(b: Any) -> tuple[Any, Tensor | None, str]:
+    """The operator's b, scales and layout."""
+    if isinstance(b, mxfp4.Tensor):
+        return b.data, b.scales, b.layout
+    return (b._token, None, "token") if isinstance(b, Packed) else (b, None, "strided")
+
+
+def _are_tensors(a: Any, b: Any) -> bool:
+    return isinstance(a, Tensor) and isinstance(_as_tensors(b)[0], Tensor)
 
 
 def _traced(
     a: Tensor, b: Any, bias: Any, index: Any, settings: Settings, out: Any, code: int
 ) -> Any:
-    scales, layout = None, "strided"
-    if isinstance(b, mxfp4.Tensor):
-        b, scales, layout = b.data, b.scales, b.layout
-    elif isinstance(b, Packed):
-        b, layout = b._token, "token"
-    if not (isinstance(a, Tensor) and isinstance(b, Tensor)):
+    if not _are_tensors(a, b):
         raise TypeError(
             "under torch.compile, a tracer or torch.func, a and b must be tensors,"
             " or be made from tensors"
         )
-    if isinstance(bias, (int, float)):
-        # Filling does not wait for a GPU, as a copy would, and only a cast rounds to infinity.
-        bias = torch.full((), bias, dtype=torch.float64, device=a.device).float()
+    bias, number = (None, float(bias)) if isinstance(bias, (int, float)) else (bias, None)
     dtype = DTYPES[code] if code >= 0 else (a if out is None else out).dtype
     if out is not None and out.dtype != dtype:
         raise TypeError(f"out is {out.dtype}, but out_dtype is {NAMES[code]}")
-    result = torch.ops.tilemul.matmul(a, b, scales, layout, bias, index, *settings, dtype)
+    result = torch.ops.tilemul.matmul(
+        a, *_as_tensors(b), bias, index, *settings[:-1], dtype, settings[-1], number
+    )
     if out is None:
         return result
-    torch._check(out.shape == result.shape, lambda: "out does not have the product's shape")
+    if out.shape != result.shape:
+        raise ValueError("out does not have the product's shape")
     return out.copy_(result)
 
 
@@ -122,17 +123,21 @@ def _matmul(
     activation: int,
     quantize_a: int,
     dtype: torch.dtype,
+    flush_subnormals: bool = False,
+    number_as_bias: float | None = None,
 ) -> Tensor:
     """`layout` says what `b` is: "strided", a "token", or the data of that MXFP4 layout."""
+    refuse_onnx_export()
     operand: Tensor | Weights = b
     if layout == "token":
         operand = weights_for(b)
     elif layout != "strided":
         operand = mxfp4._view(b, scales, layout)
     flags = (trans_a, trans_b, trans_batch_a, trans_batch_b)
-    settings = (alpha, beta, *flags, activation, quantize_a)
-    code = DTYPES.index(dtype) if dtype in DTYPES[:3] else -1
-    result: Tensor = _product.compute(a, operand, bias, index, settings, None, code)
+    settings = (alpha, beta, *flags, activation, quantize_a, flush_subnormals)
+    addend = bias if number_as_bias is None else number_as_bias
+    code = DTYPES.index(dtype) if dtype in FLOATS else -1
+    result: Tensor = compute(a, operand, addend, index, settings, None, code)
     if result.dtype != dtype:
         raise TypeError(f"dtype is {dtype}, but must be float32, float16 or bfloat16")
     return result
@@ -164,7 +169,10 @@ def _matmul_shape(
     activation: int,
     quantize_a: int,
     dtype: torch.dtype,
+    flush_subnormals: bool = False,
+    number_as_bias: float | None = None,
 ) -> Tensor:
+    refuse_onnx_export()
     # The library checks the sizes when the graph runs.
     stored = b.shape if layout in ("strided", "token") else mxfp4._view(b, scales, layout).shape
     left = _permuted(a.shape, trans_a, trans_batch_a)
@@ -185,12 +193,12 @@ def _no_gradient_shape(gradient: Tensor, shape: Sequence[int], dtype: torch.dtyp
     return gradient.new_empty(shape, dtype=dtype)
 
 
-def _note_inputs(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+def note_inputs(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
     ctx.wanted = [(x.shape, x.dtype) if _needs_grad(x) else None for x in inputs]
 
 
-def _refuse_gradients(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+def refuse_gradients(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
     return tuple(None if like is None else _no_gradient(gradient, *like) for like in ctx.wanted)
 
 
-_matmul.register_autograd(_refuse_gradients, setup_context=_note_inputs)
+_matmul.register_autograd(refuse_gradients, setup_context=note_inputs)

@@ -10,8 +10,9 @@ import weakref
 
 import torch
 
-from tilemul._arrays import Shape, Weights
-from tilemul.torch._tensors import TorchGpuLibrary
+from tilemul._library import Weights
+from tilemul._torch.library import TorchGpuLibrary
+from tilemul._types import Shape
 
 _by_key: weakref.WeakValueDictionary[int, Weights] = weakref.WeakValueDictionary()
 # Keeps each address from being handed out again while it is a key.

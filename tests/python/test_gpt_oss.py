@@ -8,7 +8,7 @@ import transformers
 from reference import dequantized
 from safetensors.torch import save_file
 
-from tilemul.torch import Experts, Linear, convert, from_pretrained
+from tilemul.torch import Experts, Linear, from_pretrained
 
 IDS = torch.arange(20).view(2, 10)
 EXPERTS = "model.layers.0.mlp.experts"
@@ -90,6 +90,14 @@ def test_the_state_is_the_checkpoint_and_saves_again(tmp_path, tensors):
     torch.testing.assert_close(dict(model.state_dict()), tensors, rtol=0, atol=0)
     model.save_pretrained(tmp_path / "again")
     assert torch.equal(from_pretrained(tmp_path / "again")(IDS).logits, model(IDS).logits)
+    assert torch.equal(stock(tmp_path / "again")(IDS).logits, stock(tmp_path)(IDS).logits)
+
+
+def test_the_experts_mode_is_saved(tmp_path, tensors):
+    model = from_pretrained(write(tmp_path, tensors), quantize_a="int8", progress=False)
+    model.save_pretrained(tmp_path / "again")
+    for load in (from_pretrained, transformers.AutoModelForCausalLM.from_pretrained):
+        assert torch.equal(load(tmp_path / "again")(IDS).logits, model(IDS).logits)
 
 
 def test_experts_alone_eager_and_compiled(tensors):
@@ -114,27 +122,12 @@ def test_experts_alone_eager_and_compiled(tensors):
         experts(inputs[0], inputs[1], torch.rand(5, 4))
 
 
-@pytest.mark.parametrize("weights", [None, "mxfp4"])
-@pytest.mark.filterwarnings("ignore:tilemul did not fully convert")
-def test_other_models_load_as_they_were_saved(tmp_path, weights):
-    config = transformers.LlamaConfig(
-        vocab_size=99, hidden_size=64, intermediate_size=96, num_hidden_layers=1,
-        num_attention_heads=4, tie_word_embeddings=True,
-    )  # fmt: skip
-    model = convert(transformers.LlamaForCausalLM(config).eval(), weights=weights)
-    model.save_pretrained(tmp_path)
-    loaded = from_pretrained(tmp_path, progress=False)
-    assert repr(loaded) == repr(model)
-    assert torch.equal(loaded(IDS).logits, model(IDS).logits)
-
-
 @pytest.mark.parametrize(
     ("name", "change", "message"),
     [
-        (f"{EXPERTS}.gate_up_proj_scales", None, "gate_up_proj nor both its _blocks and _scales"),
-        ("model.norm.weight", None, r"neither model\.norm\.weight"),
-        ("lm_head.weight", lambda t: t[:50], r"lm_head\.weight holds \[50, 64\].*\[99, 64\]"),
-        (f"{EXPERTS}.down_proj_scales", lambda t: t[:2], "down_proj_blocks.*scales must be"),
+        (f"{EXPERTS}.gate_up_proj_scales", None, "gate_up_proj: it has no _scales"),
+        ("model.norm.weight", None, r"lacks.*model\.norm\.weight"),
+        (f"{EXPERTS}.down_proj_scales", lambda t: t[:2], "down_proj: .*scales must be"),
         (f"{EXPERTS}.down_proj_scales", lambda t: t.float(), "scales is float32"),
     ],
 )
@@ -157,24 +150,29 @@ def test_nothing_is_ignored_silently(tmp_path, tensors):
     tensors["model.layers.2.mlp.router.bias"] = torch.zeros(4)
     with pytest.warns(UserWarning, match=r"no place.*model\.layers\.2\.mlp"):
         from_pretrained(write(tmp_path, tensors), progress=False)
-    with pytest.raises(TypeError, match="torch_dtype is an option of neither"):
-        from_pretrained(tmp_path, torch_dtype=torch.float32)
+    with pytest.raises(TypeError, match="colour"):
+        from_pretrained(tmp_path, colour="red")
+    tensors["lm_head.weight"] = tensors["lm_head.weight"][:50]
+    with pytest.raises(RuntimeError, match="mismatched"):
+        from_pretrained(write(tmp_path, tensors), progress=False)
 
 
-def test_a_model_whose_tensors_transformers_renames(tmp_path):
-    config = transformers.GPTNeoXConfig(
-        vocab_size=99, hidden_size=32, intermediate_size=64, num_hidden_layers=1,
-        num_attention_heads=2,
-    )  # fmt: skip
-    model = convert(transformers.GPTNeoXForCausalLM(config).eval(), weights="mxfp4")
-    model.save_pretrained(tmp_path, save_original_format=False)
-    assert torch.equal(from_pretrained(tmp_path, progress=False)(IDS).logits, model(IDS).logits)
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+@pytest.mark.parametrize("strict", [[], ["router"]])
+def test_modules_are_kept_in_float32_as_transformers_asks(
+    tmp_path, tensors, monkeypatch, dtype, strict
+):
+    monkeypatch.setattr(transformers.GptOssPreTrainedModel, "_keep_in_fp32_modules_strict", strict)
+    model = from_pretrained(write(tmp_path, tensors), dtype=dtype, progress=False)
+    for name, parameter in model.named_parameters():
+        kept = ("norm" in name and dtype == torch.float16) or ("router" in name and strict)
+        assert parameter.dtype == (torch.float32 if kept else dtype), name
 
 
 def test_a_damaged_folder_names_the_file(tmp_path, tensors):
     with pytest.raises(ValueError, match="is not a folder"):
         from_pretrained(tmp_path / "absent")
-    with pytest.raises(ValueError, match=r"neither model\.safetensors"):
+    with pytest.raises(ValueError, match=r"config\.json"):
         from_pretrained(tmp_path)
     shard = write(tmp_path, tensors) / "model-0.safetensors"
     shard.write_bytes(shard.read_bytes()[:-100])

@@ -1,6 +1,7 @@
-"""Tensors in and out of the extension module."""
+"""PyTorch as the library of a call."""
 
 import functools
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -9,15 +10,17 @@ import torch
 from torch.utils.dlpack import to_dlpack  # type: ignore[attr-defined]
 
 from tilemul import _core
-from tilemul._arrays import CUDA, ROCM, Library, Shape
-from tilemul._gpu import GpuLibrary
+from tilemul._describe import CUDA, ROCM, describe
+from tilemul._gpu import GpuLibrary, nearest_float32
+from tilemul._library import Library
 from tilemul._threads import borrow_torch_threads
-from tilemul.torch._views import READ_ONLY, WeightView
+from tilemul._torch import shortcuts
+from tilemul._torch.describe import describe_tensor
+from tilemul._types import Shape
 
 # By their codes. MXFP4 is stored in bytes.
 DTYPES = (torch.float32, torch.float16, torch.bfloat16, torch.uint8, torch.uint8)
-_BYTES = (torch.uint8, torch.float8_e8m0fnu, torch.float4_e2m1fn_x2)
-_PLAIN = (torch.Tensor, torch.nn.Parameter)
+FLOATS = DTYPES[:3]
 _CPU = torch.device("cpu")
 
 borrow_torch_threads(Path(torch.__file__).parent)
@@ -34,8 +37,8 @@ class TorchLibrary(Library):
             raise MemoryError(f"could not allocate a result of {list(shape)}") from error
         return tensor, to_dlpack(tensor)
 
-    def describe_own(self, x: torch.Tensor, name: str) -> object:
-        return describe_tensor(x, name)
+    def describe(self, x: Any, name: str) -> object:
+        return describe_tensor(x, name) if isinstance(x, torch.Tensor) else describe(x, name)
 
     def beside(self, x: torch.Tensor) -> Library:
         """The library for a tensor's device. Describing it refuses those that have none."""
@@ -66,8 +69,15 @@ class TorchGpuLibrary(GpuLibrary):
         self.device = torch.device("cuda", index)
 
     def stream(self) -> int:
-        # torch.cuda.current_stream builds an object, which takes as long as a kernel.
-        return torch._C._cuda_getCurrentRawStream(self.gpu[1])
+        return shortcuts.current_stream(self.gpu[1])
+
+    def is_capturing(self) -> bool:
+        with torch.cuda.device(self.device):
+            return torch.cuda.is_current_stream_capturing()
+
+    def mark_stream(self) -> Callable[[], bool]:
+        has_run: Callable[[], bool] = torch.cuda.current_stream(self.device).record_event().query
+        return has_run
 
     def describe(self, x: Any, name: str) -> object:
         if isinstance(x, torch.Tensor):
@@ -76,7 +86,7 @@ class TorchGpuLibrary(GpuLibrary):
 
     def describe_number(self, value: float) -> object:
         # Unlike torch.tensor this copies nothing, and so does not wait.
-        rounded = float(np.float32(value))
+        rounded = nearest_float32(value)
         return to_dlpack(torch.full((), rounded, dtype=torch.float32, device=self.device))
 
     def allocate(self, shape: Shape, code: int) -> tuple[Any, object]:
@@ -110,36 +120,3 @@ def why_unusable(x: torch.Tensor) -> str | None:
     except ValueError as error:
         return f"{x.device} ({error})"
     return None
-
-
-def describe_tensor(x: torch.Tensor, name: str) -> object:
-    if not (x.is_cpu or x.is_cuda):
-        raise ValueError(f"{name} is on {x.device}, which is none of the CPU, CUDA and ROCm")
-    if type(x) not in _PLAIN:
-        x = _plain(x, name)
-    if x.is_neg():  # DLPack would drop the sign
-        if name == "out":
-            raise ValueError("out is a negated view, which cannot be written")
-        x = x.resolve_neg()
-    try:
-        return to_dlpack(x)
-    except (BufferError, RuntimeError) as error:
-        raise TypeError(f"{name} is a tensor that DLPack cannot share: {error}") from error
-
-
-def _plain(x: torch.Tensor, name: str) -> torch.Tensor:
-    if name == "out" and isinstance(x, WeightView):
-        raise TypeError(READ_ONLY)
-    if type(x).__torch_dispatch__ is torch.Tensor.__torch_dispatch__:
-        return x
-    if name == "out" or not hasattr(x, "materialize"):
-        raise TypeError(f"{name} is a {type(x).__name__}, which has no plain memory")
-    values: torch.Tensor = x.materialize()
-    return values
-
-
-def shape_of_bytes(x: torch.Tensor, name: str) -> Shape:
-    """Reads no memory, so that it can be traced."""
-    if x.dtype not in _BYTES:
-        raise TypeError(f"{name} is {str(x.dtype).removeprefix('torch.')}, but must be uint8")
-    return tuple(x.shape)

@@ -1,0 +1,159 @@
+"""What a state dict holds for a Weight.
+
+PyTorch's own entries share their parameter's memory, so a state dict costs nothing, and a write to
+it changes the model. A Weight's memory is in no layout that a tensor can show. So its entries
+unpack it when they are read, and pack it again when they are written.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from tilemul import mxfp4
+from tilemul._packed import Packed, pack
+from tilemul.torch import _format
+from tilemul.torch._lazy import ALIASES, Lazy
+from tilemul.torch._rows import Held
+from tilemul.torch._weight import Weight, is_mxfp4, unpacked
+
+
+def entries_of(weight: Weight) -> list[Tensor]:
+    """One for floats, and one for each of MXFP4's arrays."""
+    source = _Source(weight)
+    if not is_mxfp4(weight):
+        return [Entry(source, 0, weight.shape, weight.dtype)]
+    shapes = _format.shapes_of_arrays(weight.shape)
+    return [Entry(source, index, shape, torch.uint8) for index, shape in enumerate(shapes)]
+
+
+class _Source:
+    """Follows a parameter until it is cast or moved, which parts PyTorch's own entries too."""
+
+    def __init__(self, weight: Weight) -> None:
+        self.device = weight.device
+        self._weight: Tensor = weight
+        self._form = self._form_now()
+        self._held = weight.operand()
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "_Source":
+        return self
+
+    def held(self) -> Held:
+        if (weight := self._followed()) is not None:
+            self._held = weight.operand()
+        return self._held
+
+    def read(self, index: int) -> Tensor:
+        """A copy that the caller may change."""
+        held = self.held()
+        array = self._arrays(held)[index]
+        return array if isinstance(held, Packed) else array.clone()
+
+    def write(self, index: int, values: Tensor) -> None:
+        held = self.held()
+        new: Any = values
+        if self._form == ("mxfp4", self.device):
+            arrays = self._arrays(held)
+            arrays[index] = values
+            new = mxfp4.Tensor(*arrays)
+        self._held = pack(new, trans_b=True) if isinstance(held, Packed) else new
+        if (weight := self._followed()) is not None:
+            weight.take_values_of(Weight(self._held, weight.dtype))
+
+    def _form_now(self) -> tuple[object, torch.device]:
+        return "mxfp4" if is_mxfp4(self._weight) else self._weight.dtype, self._weight.device
+
+    def _followed(self) -> Weight | None:
+        weight = self._weight
+        return weight if isinstance(weight, Weight) and self._form_now() == self._form else None
+
+    @staticmethod
+    def _arrays(held: Held) -> list[Tensor]:
+        values = unpacked(held)
+        return _format.arrays_of(values) if isinstance(values, mxfp4.Tensor) else [values]
+
+
+class Entry(Lazy):
+    """Its copies and its pickles are plain tensors."""
+
+    _source: _Source
+    _index: int
+    _kept: tuple[Held, Tensor] | None
+
+    @staticmethod
+    def __new__(
+        cls, source: _Source, index: int, shape: Sequence[int], dtype: torch.dtype
+    ) -> "Entry":
+        entry = cls.blank(shape, dtype, source.device)
+        entry._source, entry._index, entry._kept = source, index, None
+        return entry
+
+    def __init__(self, *arguments: Any) -> None:
+        pass
+
+    def materialize(self) -> Tensor:
+        return self._source.read(self._index)
+
+    def store(self, values: Tensor) -> None:
+        if values.shape != self.shape:
+            raise ValueError(f"a layer's weights of {list(self.shape)} cannot be resized")
+        self._source.write(self._index, values)
+
+    def data_ptr(self) -> int:
+        """safetensors writes a file from this address, so the copy lasts as long as the entry."""
+        held = self._source.held()
+        if self._kept is None or self._kept[0] is not held:
+            self._kept = held, self.materialize()
+        return self._kept[1].data_ptr()
+
+    def untyped_storage(self) -> Any:
+        return _Storage(self)
+
+    def storage(self) -> Any:
+        return self.materialize().storage()  # type: ignore[no-untyped-call]
+
+    def new_empty(self, *size: Any, **options: Any) -> Tensor:
+        """To copy a tensor that has no memory, `async_save` takes this of its shape, and trusts the
+        attributes to hold the values. An empty tensor may hold anything, so this one has them."""
+        blank = super().new_empty(*size, **options)
+        return blank.copy_(self) if blank.shape == self.shape else blank
+
+    def __repr__(self) -> str:  # type: ignore[override]
+        return repr(self.materialize())
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        return self.materialize().__reduce_ex__(protocol)  # type: ignore[no-untyped-call]
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Tensor:
+        return self.materialize()
+
+    @classmethod
+    def __torch_dispatch__(  # type: ignore[override]
+        cls,
+        func: Any,
+        types: Any,
+        args: Sequence[Any] = (),
+        kwargs: Mapping[str, Any] | None = None,
+    ) -> Any:
+        if func in ALIASES:
+            return Entry(args[0]._source, args[0]._index, args[0].shape, args[0].dtype)
+        return super().__torch_dispatch__(func, types, args, kwargs)
+
+
+class _Storage:
+    """Before they write anything, savers ask every tensor for the size and address of its storage,
+    to cut shards and find ties. Unpacking for that would bring the whole model into memory."""
+
+    def __init__(self, entry: Entry) -> None:
+        self._entry = entry
+
+    def nbytes(self) -> int:
+        return self._entry.numel() * self._entry.itemsize
+
+    size = nbytes
+
+    def data_ptr(self) -> int:
+        """Only tells it from others. It is no valid address, so a read of it cannot go unseen."""
+        return (1 << 62) + id(self._entry._source) + self._entry._index

@@ -1,2 +1,0 @@
-#!/usr/bin/env bash
-exec "$(dirname "$0")/check-gpu.sh" cuda:0 "$@"
