@@ -32,6 +32,7 @@ MODELS = {
     "MixtralForCausalLM": ({**SIZES, "num_key_value_heads": 2}, TEXT),
     "GPTNeoXForCausalLM": (SIZES, TEXT),
     "NomicBertModel": (SIZES, TEXT),
+    "RwkvForCausalLM": ({**SIZES, "num_hidden_layers": 2, "rescale_every": 0}, TEXT),
     "T5EncoderModel": ({"vocab_size": 99, "d_model": 32, "d_ff": 64, "num_layers": 1}, TEXT),
     "ViTForImageClassification": (
         {**SIZES, "image_size": 16}, {"pixel_values": torch.arange(768.0).view(1, 3, 16, 16).sin()}
@@ -149,12 +150,21 @@ def test_transformers_options(tmp_path):
     assert (loaded.config._attn_implementation, loaded.config.use_cache) == ("eager", False)
     assert not any(report.values())
     torch.testing.assert_close(loaded(IDS).logits, model(IDS).logits)
-    with pytest.raises(ValueError, match="single device"):
-        places = {"model": "cpu", "lm_head": "disk"}
-        from_pretrained(tmp_path / "inner", device_map=places, offload_folder=tmp_path / "disk")
+    assert from_pretrained(tmp_path / "inner", dtype="bfloat16").dtype == torch.bfloat16
+    for places in ({"model": "cpu", "lm_head": "disk"}, {"": "disk"}):
+        with pytest.raises(ValueError, match="single device"):
+            from_pretrained(tmp_path / "inner", device_map=places, offload_folder=tmp_path / "disk")
     llama().save_pretrained(tmp_path / "floats")
     with pytest.raises(ValueError, match="no MXFP4 weights"):
         from_pretrained(tmp_path / "floats", quantize_a="int8")
+
+
+def test_weights_in_a_pickle(tmp_path):
+    model = convert(llama(), weights="mxfp4")
+    model.config.save_pretrained(tmp_path)
+    torch.save(model.state_dict(), tmp_path / "pytorch_model.bin")
+    for load in (from_pretrained, transformers.AutoModelForCausalLM.from_pretrained):
+        assert torch.equal(load(tmp_path)(IDS).logits, model(IDS).logits)
 
 
 def test_a_repositorys_own_code(tmp_path, monkeypatch):

@@ -6,12 +6,13 @@ import json
 import os
 import sys
 
+import numpy as np
 import pytest
 import torch
 import torch.distributed.checkpoint as dcp
 from models import X, every_form, mlp
 from reference import run_python
-from safetensors.torch import load_file, save_file
+from safetensors.torch import load_file, load_model, save_file, save_model
 
 from tilemul.torch import Linear, convert
 
@@ -79,6 +80,9 @@ WRITES = {
     "item": lambda state: state["0.weight"].__setitem__((0, slice(8)), 1.0),
     "data": lambda state: state["0.weight"].data.copy_(X[0, 0]),
     "out": lambda state: torch.neg(state["0.weight"].clone(), out=state["0.weight"]),
+    "out through a view": lambda state: torch.kron(
+        X[0, :2, :1], X[0, :1].repeat(32, 1), out=state["0.weight"]
+    ),
     "foreach": lambda state: torch._foreach_mul_(list(state.values()), 3),
 }
 
@@ -107,16 +111,38 @@ def test_a_write_changes_an_mxfp4_layer(pack):
     assert torch.equal(twin(X), before)
 
 
-def test_a_write_to_a_view_is_an_error():
+REFUSED_WRITES = {
+    "row": lambda x: x[0].zero_(),
+    "operator": lambda x: x[0].__iadd__(1),
+    "view taken inside": lambda x: x.fill_diagonal_(0),
+    "other type": lambda x: x.view(torch.uint8).zero_(),
+    "unsafe view": lambda x: x.unsafe_chunk(1)[0].zero_(),
+    "numpy": lambda x: x.numpy().fill(0),
+    "asarray": lambda x: np.asarray(x).fill(0),
+}
+
+
+@pytest.mark.parametrize("write", REFUSED_WRITES.values(), ids=REFUSED_WRITES)
+def test_a_write_to_a_view_is_an_error(write):
     model = convert(mlp())
-    before, entry = model(X), model.state_dict()["0.weight"]
-    with pytest.raises(TypeError, match="cannot be changed in place"):
-        entry[0].zero_()
-    with pytest.raises(TypeError, match="cannot be changed in place"):
-        entry[0] += 1
-    with pytest.raises(ValueError, match="read-only"):
-        entry.numpy().fill(0)
+    before = model(X)
+    for tensor in (model.state_dict()["0.weight"], model[0].weight.detach()):
+        with pytest.raises((TypeError, ValueError), match=r"changed in place|read-only"):
+            write(tensor)
     assert torch.equal(model(X), before)
+
+
+def test_an_entry_gives_c_code_no_null_address():
+    with pytest.raises(RuntimeError, match="data pointer"):
+        torch.utils.dlpack.to_dlpack(convert(mlp()).state_dict()["0.weight"])
+
+
+@every_form
+def test_safetensors_saves_and_loads_whole_models(tmp_path, options):
+    source, target = convert(mlp(0), **options), convert(mlp(1), **options)
+    save_model(source, tmp_path / "model")
+    load_model(target, tmp_path / "model")
+    assert torch.equal(target(X), source(X))
 
 
 def test_a_collective_cannot_write_to_an_entry(tmp_path, monkeypatch):
@@ -168,6 +194,7 @@ def test_copies_and_files_hold_plain_tensors(options):
 def test_a_stock_model_takes_floats_and_refuses_mxfp4(assign):
     stock, source = mlp(1), convert(mlp(0))
     stock.load_state_dict(source.state_dict(), assign=assign)
+    assert {type(parameter) for parameter in stock.parameters()} == {torch.nn.Parameter}
     assert torch.equal(stock(X), mlp(0)(X))
     assert torch.equal(convert(stock)(X), source(X))
     state = convert(mlp(0), weights="mxfp4").state_dict()

@@ -1,7 +1,7 @@
 """The private names of PyTorch that calls use.
 
-Each saves a small product some microseconds. Any release may rename one, so each has a slower way
-beside it that is public and gives the same results.
+Most save a small product some microseconds. Any release may rename one, so each has a public way
+beside it that gives the same results.
 """
 
 from collections.abc import Callable
@@ -41,6 +41,11 @@ def current_stream(gpu: int) -> int:
     # The public way builds an object, which takes as long as a kernel.
     raw = getattr(torch._C, "_cuda_getCurrentRawStream", None)
     return int(raw(gpu) if raw else torch.cuda.current_stream(gpu).cuda_stream)
+
+
+def refuse_raw_access(x: torch.Tensor) -> None:
+    """For a tensor with no memory: C code that asks for its address gets an error, and not null."""
+    getattr(torch._C, "_set_throw_on_mutable_data_ptr", lambda x: None)(x)
 
 
 def quick_apply(function: Any) -> Callable[..., torch.Tensor]:

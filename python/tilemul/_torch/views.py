@@ -23,6 +23,20 @@ def mapped(function: Callable[[Any], Any], x: Any) -> Any:
     return function(x)
 
 
+def leaves_of(x: Any) -> list[Any]:
+    leaves: list[Any] = []
+    mapped(leaves.append, x)
+    return leaves
+
+
+def storage_of(x: object) -> torch.UntypedStorage | None:
+    """Of a plain tensor. Sparse ones have none, and nor do those inside torch.func."""
+    try:
+        return x.untyped_storage() if type(x) is Tensor else None
+    except RuntimeError:
+        return None
+
+
 def export_copy(values: Tensor, options: dict[str, Any]) -> Any:
     """`__dlpack__` for weights of which `values` is a copy."""
     if options.get("copy") is False:
@@ -80,9 +94,7 @@ class WeightView(Guarded):
         with torch._C.DisableTorchFunctionSubclass():
             if torch.compiler.is_compiling():
                 return func(*args, **(kwargs or {}))
-            operands: list[Any] = []
-            mapped(operands.append, (args, kwargs))
-            views = [x for x in operands if isinstance(x, WeightView)]
+            views = [x for x in leaves_of((args, kwargs)) if isinstance(x, WeightView)]
             # A write can be spelled in many ways, and each of them counts up the version.
             versions = _versions(views)
             result = func(*args, **(kwargs or {}))
@@ -98,10 +110,6 @@ def _versions(views: list[WeightView]) -> list[int]:
 def _guarded(x: Any, views: list[WeightView]) -> Any:
     if isinstance(x, np.ndarray) and not x.flags.owndata:
         x.flags.writeable = False
-    elif (
-        type(x) is Tensor
-        and x.layout == torch.strided
-        and any(x.untyped_storage() is view.untyped_storage() for view in views)
-    ):
+    elif any(storage_of(x) is view.untyped_storage() for view in views):
         return x.as_subclass(WeightView)
     return x

@@ -11,7 +11,6 @@ from tilemul._compute import QuantizeA
 from tilemul._torch.library import FLOATS, why_unusable
 from tilemul.torch._config import record_format
 from tilemul.torch._layers import BLOCK, Linear, mode_of, prepared
-from tilemul.torch._lazy import Lazy
 from tilemul.torch._leftovers import Leftovers
 from tilemul.torch._memory import overlapping_groups, release
 from tilemul.torch._weight import is_mxfp4, is_packed
@@ -83,7 +82,7 @@ def convert_layers(
         layer.__class__ = Linear
         layer.weight = weight
         layer._mode = mode if quantize else 0  # type: ignore[assignment]
-        if weight is not old and not isinstance(old, Lazy):
+        if weight is not old and not is_packed(old):
             released.add(old.untyped_storage().data_ptr())
             when_replaced(old)
     if released:
@@ -101,7 +100,7 @@ def _obstacle(layer: nn.Linear) -> str | None:
     if "forward" in vars(layer):
         return "their forward has been replaced"
     is_plain = type(weight) is nn.Parameter and weight.layout == torch.strided
-    if not is_plain and not (isinstance(weight, Lazy) and isinstance(weight, nn.Parameter)):
+    if not is_plain and not is_packed(weight):
         return "their weights are not plain parameters"
     if place := why_unusable(weight):
         return f"they are on {place}"

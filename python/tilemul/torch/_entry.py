@@ -13,6 +13,7 @@ from torch import Tensor
 
 from tilemul import mxfp4
 from tilemul._packed import Packed, pack
+from tilemul._torch.shortcuts import refuse_raw_access
 from tilemul.torch import _format
 from tilemul.torch._lazy import ALIASES, Lazy
 from tilemul.torch._rows import Held
@@ -88,10 +89,20 @@ class Entry(Lazy):
     ) -> "Entry":
         entry = cls.blank(shape, dtype, source.device)
         entry._source, entry._index, entry._kept = source, index, None
+        refuse_raw_access(entry)
         return entry
 
     def __init__(self, *arguments: Any) -> None:
         pass
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        # nn.Parameter marks a subclass so, as in `load_state_dict(assign=True)` on a stock model.
+        # That one should get weights of its own, which it can cast and train.
+        if name == "_is_param":
+            parameter = torch.nn.Parameter(self.materialize(), self.requires_grad)
+            torch.utils.swap_tensors(self, parameter)  # type: ignore[no-untyped-call]
+        else:
+            super().__setattr__(name, value)
 
     def materialize(self) -> Tensor:
         return self._source.read(self._index)
@@ -155,5 +166,7 @@ class _Storage:
     size = nbytes
 
     def data_ptr(self) -> int:
-        """Only tells it from others. It is no valid address, so a read of it cannot go unseen."""
+        """Until the entry has a copy, this only tells it from others, and is no valid address."""
+        if self._entry._kept is not None:
+            return self._entry.data_ptr()
         return (1 << 62) + id(self._entry._source) + self._entry._index

@@ -12,7 +12,7 @@ from tilemul._compute import MODES, QuantizeA
 from tilemul._torch.library import FLOATS
 from tilemul._types import F32, choose
 from tilemul.torch import _format
-from tilemul.torch._entry import Entry, entries_of
+from tilemul.torch._entry import entries_of
 from tilemul.torch._lazy import Lazy
 from tilemul.torch._rows import autocast_code, multiply_rows
 from tilemul.torch._weight import DEVICE_TYPES, Weight, as_parameter, is_mxfp4, is_packed
@@ -202,8 +202,7 @@ def prepared(weight: Tensor, quantize: bool, pack: bool) -> Tensor:
     floats = weight.materialize() if isinstance(weight, Lazy) else weight
     values = mxfp4.quantize(floats) if quantize else floats
     parameter = as_parameter(values, weight.dtype, pack, weight.requires_grad)
-    if not isinstance(weight, Entry):
-        vars(parameter).update({**vars(weight), **vars(parameter)})  # libraries mark parameters
+    vars(parameter).update({**vars(weight), **vars(parameter)})  # libraries mark parameters
     return parameter
 
 

@@ -6,17 +6,28 @@ from typing import Any, TypeVar
 import torch
 from torch import Tensor
 
-from tilemul._torch.views import READ_ONLY, Guarded, WeightView, export_copy, mapped
+from tilemul._torch.views import (
+    READ_ONLY,
+    Guarded,
+    WeightView,
+    export_copy,
+    leaves_of,
+    mapped,
+    storage_of,
+)
 
 Self = TypeVar("Self", bound="Lazy")
 
 # What `detach`, `data` and nn.Parameter come to. They must give another tensor of the same class.
 ALIASES = (torch.ops.aten.detach.default, torch.ops.aten.alias.default)
+_MARK = "is_a_copy_of_tilemul_weights"
 _SET_DATA = Tensor.data.__set__  # type: ignore[attr-defined]
 
 
 class Lazy(Guarded):
     """A write to the whole tensor goes to `store`. Its views are copies, and refuse writes."""
+
+    stores = 0  # how often it has been written
 
     @classmethod
     def blank(cls: type[Self], shape: Sequence[int], dtype: torch.dtype, device: Any) -> Self:
@@ -37,7 +48,9 @@ class Lazy(Guarded):
         return self.materialize().tolist()
 
     def numpy(self, *, force: bool = False) -> Any:
-        return self.materialize().as_subclass(WeightView).numpy(force=force)
+        array = self.materialize().numpy(force=force)
+        array.flags.writeable = False
+        return array
 
     def __dlpack__(self, **options: Any) -> Any:
         return export_copy(self.materialize(), options)
@@ -65,8 +78,21 @@ class Lazy(Guarded):
                 values = args[0].materialize()
                 values[args[1]] = args[2]
                 return args[0].store(values)
+            if kwargs and isinstance(out := kwargs.get("out"), Lazy):  # so might this
+                values = out.materialize()
+                func(*args, **{**kwargs, "out": values})
+                out.store(values)
+                return out
+            if torch.compiler.is_compiling() or getattr(func, "__name__", "") == "__get__":
+                return mapped(_guarded, func(*args, **(kwargs or {})))
+            # Some functions take a view and write to it themselves, where no subclass sees it.
+            operands = [x for x in leaves_of((args, kwargs)) if isinstance(x, Lazy)]
+            before = [(x._version, x.stores) for x in operands]
             result = func(*args, **(kwargs or {}))
-            return result if torch.compiler.is_compiling() else mapped(_guarded, result)
+            for x, (version, stores) in zip(operands, before, strict=True):
+                if isinstance(x, Lazy) and x._version != version and x.stores == stores:
+                    raise TypeError(READ_ONLY)
+            return mapped(_guarded, result)
 
     @classmethod
     def __torch_dispatch__(  # type: ignore[override]
@@ -81,18 +107,19 @@ class Lazy(Guarded):
             return func.decompose(*args, **kwargs)
         if func.is_view and isinstance(args[0], Lazy):
             with torch.inference_mode(False):  # where writes to the view would go uncounted
-                views = func(args[0].materialize(), *args[1:], **kwargs)
+                views = func(_copy_to_read(args[0]), *args[1:], **kwargs)
                 return mapped(lambda view: view.detach().as_subclass(WeightView), views)
         copies = {id(x): (x, x.materialize()) for x in _written(func, args, kwargs)}
 
         def plain(x: Any) -> Any:
             if not isinstance(x, Lazy):
                 return x
-            return copies[id(x)][1] if id(x) in copies else x.materialize()
+            return copies[id(x)][1] if id(x) in copies else _copy_to_read(x)
 
         result = func(*mapped(plain, tuple(args)), **mapped(plain, dict(kwargs)))
         for target, values in copies.values():
             target.store(values)
+            target.stores += 1
         targets = {id(values): target for target, values in copies.values()}
         return mapped(lambda x: targets.get(id(x), x), result)
 
@@ -113,8 +140,16 @@ def _written(func: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Itera
             yield from (part for part in parts if isinstance(part, Lazy))
 
 
+def _copy_to_read(x: Lazy) -> Tensor:
+    """Its storage is marked, so that whatever comes to share it can be told."""
+    with torch.inference_mode(False):
+        values = x.materialize()
+    if (storage := storage_of(values)) is not None:
+        setattr(storage, _MARK, True)
+    return values
+
+
 def _guarded(result: Any) -> Any:
-    """Functions that take a view of a view, as `weight[0, :8]` does, lose the subclass."""
-    if type(result) is Tensor and isinstance(result._base, Lazy):
-        return result.as_subclass(WeightView)
-    return result
+    """Some views lose the subclass, such as `weight[0, :8]` and those of another type."""
+    storage = None if torch.compiler.is_compiling() else storage_of(result)
+    return result.as_subclass(WeightView) if hasattr(storage, _MARK) else result

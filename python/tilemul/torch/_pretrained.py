@@ -6,12 +6,13 @@ import importlib
 import os
 import warnings
 from collections.abc import Iterator
-from typing import Any, Literal
+from typing import Any
 
 import torch
 
 from tilemul._compute import QuantizeA
 from tilemul._torch.library import FLOATS
+from tilemul._types import float_code
 from tilemul.torch._config import METHOD
 from tilemul.torch._convert import convert_layers
 from tilemul.torch._layers import mode_of
@@ -39,7 +40,7 @@ def register_with_transformers() -> None:
 def from_pretrained(
     name_or_path: str | os.PathLike[str],
     *,
-    dtype: torch.dtype | Literal["auto"] | None = None,
+    dtype: torch.dtype | str | None = None,
     quantize_a: QuantizeA | None = None,
     pack: bool = True,
     progress: bool = True,
@@ -64,8 +65,8 @@ def from_pretrained(
             "from_pretrained needs: pip install -U 'tilemul[transformers]'"
         ) from error
     mode = mode_of("mxfp4", quantize_a)
-    if dtype not in (None, "auto", *FLOATS):
-        raise TypeError(f"dtype is {dtype!r}, but must be torch.float32, float16 or bfloat16")
+    if dtype not in (None, "auto"):
+        dtype = FLOATS[float_code(dtype, "dtype")]
     source = os.path.expanduser(name_or_path)
     if os.path.isabs(source) and not os.path.isdir(source):
         raise ValueError(f"{source} is not a folder")
@@ -75,7 +76,12 @@ def from_pretrained(
     theirs = getattr(config, "quantization_config", None)
     if options.keys().isdisjoint(("quantization_config", "gguf_file")) and _is_ours(config, theirs):
         forced_mode = None if quantize_a is None else mode
-        own = {"quant_method": METHOD, "pack": pack, "forced_mode": forced_mode}
+        own = {
+            "quant_method": METHOD,
+            "pack": pack,
+            "forced_mode": forced_mode,
+            "is_announced": bool(theirs),
+        }
         config.quantization_config = (theirs or {}) | own
     factory = _class_of(config, transformers, options.get("trust_remote_code"))
     # The model outlives the caller's default device and inference mode.

@@ -38,7 +38,8 @@ class TilemulConfig(QuantizationConfigMixin):  # type: ignore[misc]
         except ValueError as error:
             raise ValueError(f"config.json's quantization_config: {error}") from None
         self.quant_method = METHOD
-        # tilemul.torch.from_pretrained passes these two.
+        # tilemul.torch.from_pretrained passes these three.
+        self.is_announced = summary.get("is_announced", True)
         self.pack = summary.get("pack", True)
         self.forced_mode = summary.get("forced_mode")
 
@@ -57,7 +58,9 @@ class TilemulQuantizer(HfQuantizer):  # type: ignore[misc]
         files = checkpoint_files or []
         # Only there do no two tensors share bytes.
         self._owns_tensors = bool(files) and all(file.endswith(".safetensors") for file in files)
-        stored = self._stored = _stored_tensors(model, files if self._owns_tensors else [])
+        # Pickles are slow to list, and version 1, which no config announces, never used them.
+        is_worth_reading = self._owns_tensors or self.quantization_config.is_announced
+        stored = self._stored = _stored_tensors(model, files if is_worth_reading else [])
         self._awaited: dict[str, Tensor] = {}  # a blank of each quantised weight
         for name, module in list(model.named_modules()):
             if type(module).__name__ == "GptOssExperts" and f"{name}.down_proj_blocks" in stored:
@@ -80,9 +83,13 @@ class TilemulQuantizer(HfQuantizer):  # type: ignore[misc]
         if name not in stored:  # there is no header to load, but the model's initialiser looks
             setattr(owner, leaf, blank.data)
         getattr(owner, leaf)._is_hf_initialized = True
+        # Some initialisers read the weight's shape, so they stay away unless a bias is missing.
+        path = name.removesuffix(leaf)
+        owner._is_hf_initialized = all(path + own in stored for own, _ in owner.named_parameters())
 
     def _process_model_after_weight_loading(self, model: Any, **options: Any) -> Any:
-        if self._awaited and len(set(getattr(model, "hf_device_map", {}).values())) > 1:
+        places = set(getattr(model, "hf_device_map", {}).values())
+        if self._awaited and (len(places) > 1 or "disk" in places):
             raise ValueError("tilemul's quantised layers need a device_map with a single device")
         # Left in place, the quantiser would forbid casts and compiling, and both work.
         conversions = getattr(model, "_weight_conversions", None)
