@@ -7,9 +7,11 @@
 #                   Its parts are race-floats, race-packed, race-attention and race-ggml.
 #                   They save results and report.html in a new folder, or resume one: OUT=...
 #   make sweep      hunt for cliffs, and plot build/sweep.svg   FLAGS=... (for `tilemul sweep`)
-#   make test       run the tests, those of the Python package included
+#   make check      the CPU library and its tests, for the edit loop   FILTER=... (for any tests)
+#   make test       all of test-cpu, test-emulated, test-gpu, test-python and test-command
 #   make test-arm   cross-compile the library and its tests for 64-bit Arm, and run them under QEMU
-#   make sanitize   run them under the address, undefined-behaviour and thread sanitizers
+#   make test-full  test and test-arm, with no case thinned out
+#   make sanitize   asan and tsan: the address, undefined-behaviour and thread sanitizers
 #   make lint       check formatting, and run clang-tidy, ruff and mypy
 #   make format     reformat the sources
 #   make install    install the library and the command  PREFIX=..., DESTDIR=...
@@ -26,25 +28,32 @@ TILEMUL := build/release/bin/tilemul
 PEERS_INSTALLED := $(filter build/peers-venv/installed,$(PEERS_VENV)/installed)
 GGML := $(PEERS_VENV)/lib/ggml/source
 PYTHON_VENV := build/python-venv
-WITH_PYTHON := -DTILEMUL_BUILD_PYTHON=ON -DPython_EXECUTABLE=$(abspath $(PYTHON_VENV))/bin/python
 # Where there is nvcc, the tests read its machine code.
 NVCC := $(firstword $(shell command -v nvcc) $(wildcard /usr/local/cuda/bin/nvcc))
 DISASSEMBLER := $(if $(NVCC),build/disassembler-venv/installed)
 RACE := TILEMUL_PYTHON=$(abspath $(PEERS_VENV))/bin/python $(TILEMUL) bench --out $(OUT) --resume
 REPORT := $(TILEMUL) report $(OUT)
 
-.PHONY: all bench sweep race race-floats race-packed race-attention race-ggml
-.PHONY: test test-arm sanitize asan tsan lint format install clean
+on_if = $(if $(1),ON,OFF)
+gpus_if = -DTILEMUL_CUDA=$(call on_if,$(1)) -DTILEMUL_HIP=$(call on_if,$(1))
+
+.PHONY: all command bench sweep race race-floats race-packed race-attention race-ggml
+.PHONY: check test test-cpu test-emulated test-gpu test-python test-command test-arm test-full
+.PHONY: sanitize asan tsan lint format install clean
 # Targets share build directories and apt's lock, and each already uses every core.
 .NOTPARALLEL:
 
-all:
+# The GPUs' kernels take minutes to compile, so what only times the CPU leaves them out.
+all: WANTS_GPU := yes
+command: WANTS_GPU := $(findstring cuda,$(FLAGS))$(findstring hip,$(FLAGS))
+all command:
 	@scripts/setup.sh build
-	cmake --preset release -DTILEMUL_BUILD_TESTS=OFF -DTILEMUL_BUILD_PYTHON=OFF $(CMAKE_FLAGS)
+	cmake --preset release -DTILEMUL_BUILD_COMMAND=ON -DTILEMUL_BUILD_TESTS=OFF \
+	  -DTILEMUL_BUILD_PYTHON=OFF $(call gpus_if,$(WANTS_GPU)) $(CMAKE_FLAGS)
 	cmake --build --preset release -j $(JOBS)
 
 bench: SUITES ?= fused
-bench: all
+bench: command
 	$(TILEMUL) bench $(SUITES) $(FLAGS)
 
 # Naming suites, peers or a filter asks for that one race.
@@ -52,22 +61,22 @@ NAMED_RACE := $(SUITES)$(filter-out file,$(origin PEERS))$(findstring --filter,$
 race: race-floats $(if $(NAMED_RACE),,race-packed race-attention race-ggml)
 
 race-floats: SUITES ?= fused models matvec
-race-floats: all $(PEERS_INSTALLED) $(if $(findstring ggml,$(PEERS)),$(GGML))
+race-floats: command $(PEERS_INSTALLED) $(if $(findstring ggml,$(PEERS)),$(GGML))
 	$(RACE) $(SUITES) --peers $(PEERS) $(FLAGS)
 	$(REPORT)
 
 # Of the float peers, only ONNX Runtime packs constant weights.
-race-packed: all $(PEERS_INSTALLED)
+race-packed: command $(PEERS_INSTALLED)
 	$(RACE) fused --packed --peers onnxruntime $(FLAGS)
 	$(REPORT)
 
 # ONNX Runtime cannot take a strided cache.
-race-attention: all $(PEERS_INSTALLED)
+race-attention: command $(PEERS_INSTALLED)
 	$(RACE) attention --peers numpy,torch $(FLAGS)
 	$(REPORT)
 
 # ggml always prepares its weights once, so tilemul does too.
-race-ggml: all $(GGML)
+race-ggml: command $(GGML)
 	$(RACE) mxfp4 --packed --quantize-a int8 --peers ggml $(FLAGS)
 	$(RACE) mxfp4 --packed --quantize-a mxfp4 --peers ggml $(FLAGS)
 	$(RACE) mxfp4 --packed --quantize-a none --peers ggml,tilemul-bf16 $(FLAGS)
@@ -76,27 +85,56 @@ race-ggml: all $(GGML)
 	$(RACE) decode --packed --filter mxfp4-1x --quantize-a none --peers tilemul-bf16 $(FLAGS)
 	$(REPORT)
 
-sweep: all
+sweep: command
 	$(TILEMUL) sweep --plot build/sweep.svg $(FLAGS)
 
-test: $(PYTHON_VENV)/installed $(DISASSEMBLER) build/cute/installed
-test asan tsan:
-	@scripts/setup.sh build test $(if $(filter test,$@),browser)
-	@$(if $(filter test,$@),scripts/setup.sh amd || echo "Going on without a compiler for AMD's GPUs")
-	cmake --preset $@ $(if $(filter test,$@),$(WITH_PYTHON)) $(CMAKE_FLAGS)
-	cmake --build --preset $@ -j $(JOBS)
-	ctest --preset $@ -j $(JOBS)
+# Thinned tests draw their cases from this, so that each commit runs others.
+export TILEMUL_TEST_SEED ?= $(shell git rev-parse --short=8 HEAD 2>/dev/null || echo 0)
+# scripts/check-skips.py reads the reports.
+define run_tests
+@echo "TILEMUL_TEST_SEED=$(TILEMUL_TEST_SEED)"
+ctest --preset $(1) -j $(JOBS) $(if $(FILTER),-R '$(FILTER)') $(LEFT_OUT) \
+  --output-junit $(abspath build/reports/$@.xml) --test-output-size-passed 10000000
+endef
+
+check test-cpu: PARTS := cpu
+check: LEFT_OUT := $(if $(filter x86_64 arm64 aarch64,$(shell uname -m)),-E portable)
+test-emulated: PARTS := emulated
+test-gpu: PARTS := gpu
+test-python: PARTS := python
+test-command: PARTS := command
+test: PARTS := cpu emulated gpu python command
+asan: PARTS := asan
+tsan: PARTS := tsan
+sanitize: PARTS := asan tsan
+has = $(filter $(1),$(PARTS))
+
+test test-gpu test-python: $(PYTHON_VENV)/installed
+test test-gpu: $(DISASSEMBLER) build/cute/installed
+test test-command: $(PYTHON_VENV)/installed-for-command $(PYTHON_VENV)/lib/ggml/source
+
+# All parts share build/release, so that none compiles what another has.
+check test test-cpu test-emulated test-gpu test-python test-command sanitize asan tsan:
+	@scripts/setup.sh build test $(call has,emulated gpu command)
+	@$(if $(call has,gpu),scripts/setup.sh amd || echo "Going on without a compiler for AMD's GPUs")
+	cmake --preset test -DTILEMUL_TEST_PARTS='$(subst $() ,;,$(PARTS))' $(call gpus_if,$(call has,gpu)) \
+	  -DTILEMUL_BUILD_COMMAND=$(call on_if,$(call has,gpu command asan)) \
+	  -DTILEMUL_BUILD_PYTHON=$(call on_if,$(call has,gpu python)) \
+	  -DPython_EXECUTABLE=$(abspath $(PYTHON_VENV))/bin/python $(CMAKE_FLAGS)
+	cmake --build --preset test -j $(JOBS)
+	$(call run_tests,test)
 
 test-arm:
 	@scripts/setup.sh build test arm
 	cmake --preset arm $(CMAKE_FLAGS)
 	cmake --build --preset arm -j $(JOBS)
-	ctest --preset arm -j $(JOBS)
+	$(call run_tests,arm)
 
-sanitize: asan tsan
+test-full:
+	TILEMUL_TEST_THINNING=1 $(MAKE) test test-arm
 
 lint: build/lint-venv/installed $(PYTHON_VENV)/installed
-	@scripts/setup.sh build test arm lint
+	@scripts/setup.sh build test emulated gpu arm lint
 	JOBS=$(JOBS) scripts/lint.sh
 
 format: build/lint-venv/installed
@@ -109,8 +147,11 @@ install: all
 clean:
 	rm -rf build
 
-$(GGML): bench/peers/build_ggml.sh | $(PEERS_INSTALLED)
-	JOBS=$(JOBS) $< $(PEERS_VENV)
+$(GGML): | $(PEERS_INSTALLED)
+$(PYTHON_VENV)/lib/ggml/source: | $(PYTHON_VENV)/installed-for-command
+$(sort $(GGML) $(PYTHON_VENV)/lib/ggml/source): bench/peers/build_ggml.sh
+	@scripts/setup.sh build
+	JOBS=$(JOBS) $< $(@:/lib/ggml/source=)
 
 # The test that needs these is skipped where they cannot be had.
 build/cute/installed: tests/simulator/cute-requirements.txt | $(PYTHON_VENV)/installed
@@ -120,8 +161,10 @@ build/cute/installed: tests/simulator/cute-requirements.txt | $(PYTHON_VENV)/ins
 build/lint-venv/installed: scripts/lint-requirements.txt
 build/peers-venv/installed: bench/peers/requirements.txt
 $(PYTHON_VENV)/installed: tests/python/requirements.txt
+$(PYTHON_VENV)/installed-for-command: tests/command/requirements.txt bench/peers/requirements.txt
 build/disassembler-venv/installed: tests/gpu/compiled/requirements.txt
-build/lint-venv/installed build/peers-venv/installed $(PYTHON_VENV)/installed $(DISASSEMBLER):
+build/lint-venv/installed build/peers-venv/installed $(DISASSEMBLER) \
+$(PYTHON_VENV)/installed $(PYTHON_VENV)/installed-for-command:
 	@scripts/setup.sh python
 	@echo "Installing the Python packages of $< into $(@D)"
 	python3 -m venv $(@D)

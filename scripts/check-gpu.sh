@@ -130,7 +130,8 @@ step_race() {
 
 step_conformance() {
   need_gpu
-  configure -DTILEMUL_BUILD_TESTS=ON || fail "it needs the packages of scripts/setup.sh build test"
+  configure -DTILEMUL_BUILD_TESTS=ON -DTILEMUL_TEST_PARTS=cpu ||
+    fail "it needs the packages of scripts/setup.sh build test"
   compile tilemul_tests
   make_the_device_first
   lend_pytorchs_runtime

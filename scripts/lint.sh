@@ -49,11 +49,11 @@ tidy() {
         -Wshadow -I"$PWD/src" -I"$PWD/include" || local failed=1
     # GPU kernels are checked as the simulator compiles them, for each vendor's newest chip.
     local kernel=(-- -x c++ -std=c++20 -Wall -Wextra -Wshadow -Wno-unknown-pragmas
-      -DTILEMUL_ARCHITECTURE='""' -I"$PWD/src" -I"$PWD/include" -I"$PWD/tests")
+      -DTILEMUL_ARCHITECTURE='""' -I"$PWD"/{tests/simulator/include,src,include,tests})
     find "$@" -regex '.*/\(kernels\|nvidia\|probes\)/[^/]*[.]cu' -print0 |
       "${each[@]}" "${kernel[@]}" -DTILEMUL_SIMULATED_SM=90 || local failed=1
     find "$@" -regex '.*/amd/[^/]*[.]cu' -print0 |
-      "${each[@]}" "${kernel[@]}" -DTILEMUL_SIMULATED_GFX=950 || local failed=1
+      "${each[@]}" "${kernel[@]}" -DTILEMUL_GFX=950 || local failed=1
     return "${failed:-0}"
   } 2>&1 | sed -e '/^[0-9]* warnings\? generated\.$/d' -e '/) Processing file /d'
 }

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Installs the Debian or Ubuntu packages that are missing for the given purposes.
-# Usage: scripts/setup.sh [build] [test] [amd] [browser] [arm] [lint] [python]
+# Usage: scripts/setup.sh [build] [test] [emulated] [gpu] [amd] [command] [arm] [lint] [python]
 set -euo pipefail
 
 missing=()
@@ -33,17 +33,20 @@ for purpose in "$@"; do
       need_header yaml-cpp/parser.h libyaml-cpp-dev
       ;;
     test)
-      need_program pkg-config pkg-config
-      need_program python3 python3
+      need_program ccache ccache
       need_header gtest/gtest.h libgtest-dev
       need_header gmock/gmock.h libgmock-dev
-      need_header boost/context/fiber.hpp libboost-context-dev
       need_header benchmark/benchmark.h libbenchmark-dev
-      need_header zstd.h libzstd-dev
+      ;;
+    emulated)
       if [[ $(uname -sm) == "Linux x86_64" ]]; then
         need_program qemu-x86_64 qemu-user
         need_header simde/x86/avx512.h libsimde-dev
       fi
+      ;;
+    gpu)
+      need_header boost/context/fiber.hpp libboost-context-dev
+      need_header zstd.h libzstd-dev
       ;;
     amd)
       # A compiler for AMD's GPUs, its linker and its disassembler. Ask for these after the others,
@@ -54,7 +57,8 @@ for purpose in "$@"; do
         need_program llvm-objdump-22 llvm-22
       fi
       ;;
-    browser)
+    command)
+      need_program pkg-config pkg-config
       # Ubuntu has Chromium only as a snap. The tests of the report's page skip without it.
       if ! grep -qsi ubuntu /etc/os-release && command -v apt-get >/dev/null; then
         need_program chromium chromium
@@ -74,12 +78,14 @@ for purpose in "$@"; do
       fi
       ;;
     python)
+      need_program python3 python3
       python3 -c 'import ensurepip, venv' 2>/dev/null || missing+=(python3-venv)
       include=$(python3 -c 'import sysconfig; print(sysconfig.get_path("include"))' 2>/dev/null || :)
       [[ -e $include/Python.h ]] || missing+=(python3-dev)
       ;;
     *)
-      echo "setup.sh: '$purpose' is none of build, test, amd, browser, arm, lint and python" >&2
+      echo "setup.sh: '$purpose' is none of build, test, emulated, gpu, amd, command, arm, lint" \
+        "and python" >&2
       exit 2
       ;;
   esac

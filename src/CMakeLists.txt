@@ -6,9 +6,8 @@ add_library(tilemul_objects OBJECT
   core/array.cpp core/buffer.cpp core/call.cpp core/conversion.cpp core/failure.cpp
   core/overlap.cpp core/packed.cpp core/problem.cpp core/weights.cpp
   cpu/affinity.cpp cpu/backend.cpp cpu/block.cpp cpu/cgroups.cpp cpu/execute.cpp cpu/explain.cpp
-  cpu/gather.cpp
-  cpu/instruction_sets.cpp cpu/machine.cpp cpu/packing.cpp cpu/partition.cpp cpu/plan.cpp
-  cpu/route.cpp cpu/scratch.cpp cpu/thread_count.cpp cpu/thread_pool.cpp
+  cpu/gather.cpp cpu/instruction_sets.cpp cpu/machine.cpp cpu/packing.cpp cpu/partition.cpp
+  cpu/plan.cpp cpu/route.cpp cpu/scratch.cpp cpu/thread_count.cpp cpu/thread_pool.cpp
   cpu/mx/convert.cpp cpu/mx/execute.cpp cpu/mx/plan.cpp cpu/mx/prepare.cpp cpu/mx/reader.cpp
   cpu/mx/repair.cpp cpu/mx/tile.cpp cpu/mx/worker.cpp)
 target_include_directories(tilemul_objects PRIVATE . ${PROJECT_SOURCE_DIR}/include)
@@ -26,9 +25,7 @@ function(tilemul_add_routines name)
 endfunction()
 tilemul_add_routines(portable)
 tilemul_add_routines(portable_mx)
-if(TILEMUL_PORTABLE_ONLY)
-  # For the thread sanitizer's preset: every set shares the code in which threads meet.
-elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64|amd64")
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64|amd64")
   include(cpu/isa/x86.cmake)
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64|ARM64")
   include(cpu/isa/arm.cmake)

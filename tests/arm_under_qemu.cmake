@@ -1,20 +1,16 @@
 # What the `arm` preset runs. QEMU is tens of times slower than the host and takes a third of a
-# second to start, so the tests run in a few shards, on fewer cases, and without the longest.
+# second to start, so the tests run in a few shards, and on fewer cases.
 set(qemu ${CMAKE_CROSSCOMPILING_EMULATOR} -cpu max,sve=off,sme=off,pauth=off)
 
 set(left_out
     *portable*  # the host runs these
     Fork.*      # QEMU cannot start a thread in the child of a process that has several
-    # Each of these takes from several seconds to minutes.
-    Concurrency.Callers* Concurrency.TheThreadCount*
-    *.LongSumsAreBlocked* *.LargeInEveryDimension* *.AnEightGibibyte* *.RepeatsGiveOneResult*
-    *.EverySizeUpTo17* *.EveryRegimeInEveryForm* *.EveryCodeWithEachScaleAlone* *AsTheLargestOfItsBlock*
-    Regimes.ExactOnSmallIntegers* Regimes.AccumulatesInPlace* Regimes.BiasAndActivation*
 )
 # Where a set borrows the routines of a plainer one, their tests are not repeated.
 foreach(suite Activations.* Pack.* Workspace.* Precision.YIsRounded* Precision.EverySixteenBit*
-              Regimes.SixteenBitWeights* Regimes.TransposedInput* Determinism.FloatingPointMode*
-              Determinism.Executor*)
+              Regimes.SixteenBitWeights* Regimes.TransposedInput* Regimes.AccumulatesInPlace*
+              Regimes.BiasAndActivation* Regimes.LargeInEveryDimension* Reproducibility.Repeats*
+              Shapes.EverySizeUpTo17* Determinism.FloatingPointMode* Determinism.Executor*)
   list(APPEND left_out ${suite}/neon_bf16)
 endforeach()
 foreach(set neon_dotprod neon_i8mm)
@@ -23,7 +19,8 @@ foreach(set neon_dotprod neon_i8mm)
 endforeach()
 list(JOIN left_out ":" left_out)
 
-tilemul_add_shards(Arm -${left_out} LAUNCHER ${qemu} ENVIRONMENT TILEMUL_TEST_THINNING=7)
+tilemul_add_shards(Arm tilemul_tests -${left_out} SHARDS 11 THINNING 9 LAUNCHER ${qemu})
 
 set_target_properties(tilemul_selftest_command PROPERTIES EXCLUDE_FROM_ALL OFF)
 add_test(NAME Arm.Selftest COMMAND ${qemu} $<TARGET_FILE:tilemul_selftest_command>)
+set_tests_properties(Arm.Selftest PROPERTIES COST 100)

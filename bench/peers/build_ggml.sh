@@ -20,7 +20,8 @@ tar -xf "$work"/*.tar.gz -C "$work" --strip-components=1 --no-same-owner
 cmake -S "$work/vendor/llama.cpp" -B "$work/build" -G Ninja --log-level=WARNING \
   -DCMAKE_BUILD_TYPE=Release -DCMAKE_SKIP_RPATH=ON -DBUILD_SHARED_LIBS=ON -DGGML_NATIVE=ON \
   -DGGML_OPENMP=OFF -DLLAMA_BUILD_{APP,COMMON,EXAMPLES,SERVER,TESTS,TOOLS}=OFF "${@:2}"
-cmake --build "$work/build" --target ggml-cpu -j "${JOBS:-$(nproc)}"
+CCACHE_BASEDIR=$work CCACHE_NOHASHDIR=1 \
+  cmake --build "$work/build" --target ggml-cpu -j "${JOBS:-$(nproc)}"
 
 mkdir -p "$venv/lib/ggml"
 install "$work"/build/bin/libggml-{base,cpu}.so "$venv/lib/ggml"

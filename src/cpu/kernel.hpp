@@ -10,7 +10,7 @@
 #include <cstdint>
 #include <span>
 
-#include "core/problem.hpp"
+#include "core/types.hpp"
 #include "cpu/prefetcher.hpp"
 
 namespace tilemul::cpu {

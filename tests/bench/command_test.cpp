@@ -4,6 +4,7 @@
 #include <sys/wait.h>
 
 #include "api/support.hpp"
+#include "command_path.hpp"
 #include "scratch_folder.hpp"
 
 namespace tilemul::bench {
@@ -67,7 +68,7 @@ class CommandLine : public testing::Test {
   // Returns the exit status.
   int tilemul(const std::string& arguments, const std::string& environment = "") {
     return shell(fmt::format("cd '{}' && {} '{}' {} >out 2>err", folder_.path(), environment,
-                             TILEMUL_COMMAND, arguments));
+                             command_path(), arguments));
   }
   std::string out() const { return folder_.read("out"); }
   std::string err() const { return folder_.read("err"); }

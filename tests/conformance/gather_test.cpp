@@ -146,7 +146,7 @@ TEST_P(Gather, OneWorkspaceServesEveryIndex) {
 }
 
 void check_random(Target& target, int count, const std::function<Sizes(Random&)>& draw_sizes) {
-  for (std::uint64_t seed = first_seed(); seed < end_of_seeds(count); ++seed) {
+  for (const std::uint64_t seed : seeds(count)) {
     Random random(seed);
     Sizes sizes = draw_sizes(random);
     const Weights weights = random.one_in(2) ? Weights::floats : Weights::mxfp4;

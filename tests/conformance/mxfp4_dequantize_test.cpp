@@ -68,7 +68,7 @@ TEST_P(Mxfp4Dequantize, EveryCodeWithEveryScaleInEveryPlaceOfABlock) {
 }
 
 TEST_P(Mxfp4Dequantize, ReadsAnyLayoutAndWritesAnyStrides) {
-  for (std::uint64_t seed = first_seed(); seed < end_of_seeds(300); ++seed) {
+  for (const std::uint64_t seed : seeds(300)) {
     Random random(seed);
     const Shape shape = random_weights_shape(random);
     const Mxfp4Array weights =

@@ -88,7 +88,7 @@ TEST_P(Mxfp4Layouts, EachConvertsToEachWithoutLoss) {
 }
 
 TEST_P(Mxfp4Layouts, ConvertBetweenAnyStridesAndPadding) {
-  for (std::uint64_t seed = first_seed(); seed < end_of_seeds(400); ++seed) {
+  for (const std::uint64_t seed : seeds(400)) {
     Random random(seed);
     const Shape shape = random_weights_shape(random);
     const Mxfp4Layout from = random_layout(random, shape, random.pick(layouts_for(shape)));

@@ -65,7 +65,7 @@ TEST_P(Mxfp4Pack, EveryCodeWithEveryScaleSurvives) {
 }
 
 TEST_P(Mxfp4Pack, RoundTripsBetweenAnyLayouts) {
-  for (std::uint64_t seed = first_seed(); seed < end_of_seeds(300); ++seed) {
+  for (const std::uint64_t seed : seeds(300)) {
     Random random(seed);
     const Shape shape = random_weights_shape(random);
     const Mxfp4Array weights = random_weights(random, shape, kEveryScale);

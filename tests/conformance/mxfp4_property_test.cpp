@@ -10,7 +10,7 @@ TILEMUL_SUITE_ON_MXFP4_TARGETS(Mxfp4Property);
 
 // `draw_sizes` gives K in blocks.
 void check(Target& target, int count, const std::function<Sizes(Random&)>& draw_sizes) {
-  for (std::uint64_t seed = first_seed(); seed < end_of_seeds(count); ++seed) {
+  for (const std::uint64_t seed : seeds(count)) {
     Random random(seed);
     Sizes sizes = draw_sizes(random);
     // Few sizes would suit AITER's layout by chance.

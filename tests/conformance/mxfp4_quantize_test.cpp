@@ -195,7 +195,7 @@ TEST_P(Mxfp4Quantize, EveryKindOfNanMakesItsBlockNan) {
 }
 
 TEST_P(Mxfp4Quantize, ReadsAnyStridesAndWritesAnyLayout) {
-  for (std::uint64_t seed = first_seed(); seed < end_of_seeds(300); ++seed) {
+  for (const std::uint64_t seed : seeds(300)) {
     Random random(seed);
     const Shape shape = random_weights_shape(random);
     const Array array = random.reals(shape, random.pick(kTypes), -50, 50);

@@ -2,6 +2,7 @@
 #include "harness/call.hpp"
 #include "harness/mxfp4_regimes.hpp"
 #include "harness/targets.hpp"
+#include "harness/thinning.hpp"
 
 namespace tilemul::test {
 namespace {
@@ -59,9 +60,11 @@ TEST_P(Mxfp4Shapes, EachPartOfALongSumUsesItsOwnScales) {
 
 TEST_P(Mxfp4Shapes, EveryRegimeInEveryForm) {
   target_.context.set_num_threads(3);
+  Thinner thinner = thinner_beside_forms();
   for (const Regime& regime : kMxfp4Regimes) {
     SCOPED_TRACE(regime.name);
     for (const QuantizeA mode : kModes) {
+      if (!thinner.keeps_next()) continue;
       expect_in_each_form(target_, make_mxfp4_product(regime, Values::integers, mode, DType::bf16));
     }
   }

@@ -104,8 +104,10 @@ TEST_P(Mxfp4Values, EveryCodeWithEveryScale) {
 
 // Alone, a scale cannot be rescued by a careful route that a more extreme neighbour chose.
 TEST_P(Mxfp4Values, EveryCodeWithEachScaleAlone) {
+  Thinner thinner = thinner_beside_forms();
   for (int scale = 0; scale < 256; ++scale) {
     for (const QuantizeA mode : kModes) {
+      if (!thinner.keeps_next()) continue;
       const int m = kRowCounts[scale % kRowCounts.size()];
       const int cancelling = std::clamp(kScaleOfOne - scale, -120, 120);
       for (const int power : {0, cancelling}) {
@@ -271,7 +273,7 @@ TEST_P(Mxfp4Values, LongSumsAreBlocked) {
   Random random(1);
   const Array row = random.reals({1, kLongSum}, DType::f32, 0, 1);
   const Mxfp4Array weights = quantized(random.reals({2, kLongSum}, DType::f32, 0, 1));
-  int turn = 0;
+  Thinner one_of_each_mode(is_thinned() ? 6 : 1);
   for (const QuantizeA mode : kModes) {
     Product product = mxfp4_product(row, weights, mode);
     const std::vector<double> sums = reference(product).values;
@@ -279,8 +281,7 @@ TEST_P(Mxfp4Values, LongSumsAreBlocked) {
       product.packed = packed;
       const Call call(target_, product);
       for (const int m : {1, 3, 13}) {
-        // One in seven still meets every mode and every m.
-        if (simulator_thinning() > 1 && turn++ % 7 != 0) continue;
+        if (!one_of_each_mode.keeps_next()) continue;
         const View a(call.a().c_view().data, DType::f32, {m, kLongSum}, {0, 1},
                      target_.context.device());
         const Operand y(target_, {m, 2}, DType::f32);

@@ -163,19 +163,19 @@ TEST_P(Precision, LongSumsAreBlockedOnEveryRoute) {
     int n;
     DType type;
   };
-  const bool takes_all = simulator_thinning() == 1;
-  int turn = 0;
+  Thinner cases = thinner_beside_forms();
+  Thinner forms(is_thinned() ? 3 : 1, "forms");
   for (const auto& [m, n, type] :
        {Case{1, 1, DType::f32}, Case{9, 1, DType::f32}, Case{1, 17, DType::f32},
         Case{1, 17, DType::f16}, Case{5, 17, DType::bf16}, Case{37, 35, DType::f32}}) {
+    if (!cases.keeps_next()) continue;
     SCOPED_TRACE(to_string({m, n}) + " " + name_of(type));
     for (int form = 0; form < 3; ++form) {
-      if (!takes_all && form != 2 - turn % 3) continue;
+      if (!forms.keeps_next()) continue;
       expect_accurate_long_sums(target_, m, n, type, /*trans_b=*/form == 1, /*packed=*/form == 2);
     }
-    ++turn;
   }
-  if (!takes_all) return;
+  if (is_thinned()) return;
   // Long rows of B are read a few at a time, so this sum has the most pieces.
   expect_accurate_long_sums(target_, 1, 530, DType::f32, /*trans_b=*/false, /*packed=*/false);
 }

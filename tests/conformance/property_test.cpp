@@ -9,7 +9,7 @@ namespace {
 TILEMUL_SUITE_ON_ALL_TARGETS(Property);
 
 void check(Target& target, int count, const std::function<Sizes(Random&)>& draw_sizes) {
-  for (std::uint64_t seed = first_seed(); seed < end_of_seeds(count); ++seed) {
+  for (const std::uint64_t seed : seeds(count)) {
     Random random(seed);
     const Sizes sizes = draw_sizes(random);
     target.context.set_num_threads(random.pick(std::array{1, 2, 2, 3, 7}));

@@ -2,6 +2,7 @@
 #include "harness/call.hpp"
 #include "harness/regimes.hpp"
 #include "harness/targets.hpp"
+#include "harness/thinning.hpp"
 
 namespace tilemul::test {
 namespace {
@@ -11,7 +12,9 @@ TILEMUL_SUITE_ON_ALL_TARGETS(Regimes);
 // `adjust` completes the product, whose reference then serves every form of B.
 void expect_correct_everywhere(const Target& target, Values values, DType type,
                                const std::function<void(Product&, const Shape& y)>& adjust) {
+  Thinner regimes = thinner_beside_forms(name_of(type));
   for (const Regime& regime : kRegimes) {
+    if (!regimes.keeps_next()) continue;
     SCOPED_TRACE(regime.name);
     Product product = make_product(regime, values, type);
     adjust(product, reference_shape(product));
@@ -77,7 +80,9 @@ TEST_P(Regimes, TransposedInputAndColumnMajorResult) {
 }
 
 TEST_P(Regimes, LargeInEveryDimension) {
-  const Product product = make_product({"large", 1, 517, 1031, 523}, Values::integers);
+  const int shrink = std::max(thinning() / 3, 1);
+  const Product product =
+      make_product({"large", 1, 517 / shrink, 1031 / shrink, 523}, Values::integers);
   const Reference expected = reference(product);
   for_each_form_of_b(
       product, [&](const Product& form) { EXPECT_TRUE(is_correct(target_, form, expected)); });

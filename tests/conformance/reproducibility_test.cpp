@@ -36,7 +36,7 @@ TEST_P(Reproducibility, RepeatsGiveOneResultWhileTheDeviceIsBusy) {
   const std::jthread busy([&](const std::stop_token& stop) {
     while (!stop.stop_requested()) other.run();
   });
-  const int repeats = simulator_thinning() > 1 ? 8 : 200;
+  const int repeats = is_thinned() ? 8 : 200;
   for (int repeat = 0; repeat < repeats; ++repeat) ASSERT_TRUE(same_bits(call.result(), first));
 }
 

@@ -18,8 +18,9 @@ const Array kPQ{{2, 2}, {22, 28, 49, 64}};
 // Ones show a missing or extra term at a glance. Integers also show a misplaced one.
 TEST_P(Shapes, EverySizeUpTo17EndsAtAGuardPage) {
   Random random(1);
-  const int step = simulator_thinning() * simulator_thinning();
-  for (int sizes = 0; sizes < 17 * 17 * 17; sizes += step) {
+  Thinner thinner(thinning() * thinning());
+  for (int sizes = 0; sizes < 17 * 17 * 17; ++sizes) {
+    if (!thinner.keeps_next()) continue;
     const int m = 1 + sizes % 17;
     const int n = 1 + sizes / 17 % 17;
     const int k = 1 + sizes / 17 / 17;
@@ -64,8 +65,9 @@ TEST_P(Shapes, AnOffsetPointerWithNullStrides) {
 }
 
 TEST_P(Shapes, BatchCountsBeyondSixteenBits) {
+  Thinner thinner(is_thinned() ? 3 : 1);
   for (const int count : {65535, 65536, 131073}) {
-    if (count != 65536 && simulator_thinning() > 1) continue;
+    if (!thinner.keeps_next()) continue;
     Array indices = filled({count, 1, 1}, 0);
     std::iota(indices.values.begin(), indices.values.end(), 0);
     Array doubled = indices;

@@ -1,5 +1,6 @@
 // AMX's registers belong to the thread, which other libraries use too.
 #include "api/support.hpp"
+#include "cpu/isa/amx_instructions.hpp"
 #include "cpu/isa/amx_tiles.hpp"
 #include "harness/call.hpp"
 #include "harness/executors.hpp"
@@ -11,7 +12,7 @@
 #include <algorithm>
 #include <cstring>
 
-#if defined(__x86_64__) || defined(TILEMUL_EMULATED)
+#if defined(__x86_64__)
 namespace tilemul::test {
 namespace {
 

@@ -2,6 +2,7 @@
 #include "harness/call.hpp"
 #include "harness/executors.hpp"
 #include "harness/regimes.hpp"
+#include "harness/thinning.hpp"
 
 #include <sys/wait.h>
 #include <unistd.h>
@@ -45,12 +46,14 @@ void on_threads(int count, const std::function<void(int)>& work) {
 
 TEST(Concurrency, CallersShareOneContext) {
   const Target target = with_threads(3);
+  const int repeats = is_thinned() ? 2 : 5;
   on_threads(5, [&](int caller) {
     for (std::size_t i = caller; i < kRegimes.size(); i += 5) {
       const Product product = make_product(kRegimes[i], Values::integers);
       const Reference expected = reference(product);
       const Call call(target, product);
-      for (int repeat = 0; repeat < 5; ++repeat) EXPECT_EQ(mismatches(call.result(), expected), "");
+      for (int repeat = 0; repeat < repeats; ++repeat)
+        EXPECT_EQ(mismatches(call.result(), expected), "");
     }
   });
 }
@@ -78,7 +81,8 @@ TEST(Concurrency, TheThreadCountMayChangeDuringCalls) {
       std::this_thread::yield();
     }
   });
-  for (int repeat = 0; repeat < 20; ++repeat) ASSERT_TRUE(same_bits(call.result(), expected));
+  const int repeats = is_thinned() ? 4 : 20;
+  for (int repeat = 0; repeat < repeats; ++repeat) ASSERT_TRUE(same_bits(call.result(), expected));
 }
 
 // A host that waits for its tasks may run other work meanwhile, such as another product.

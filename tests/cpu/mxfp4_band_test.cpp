@@ -28,7 +28,7 @@ void expect_as_in_one_band(const Target& whole, Target& banded, const Product& p
 
 TEST_P(Mxfp4Bands, RandomProductsGiveTheSameBitsOnAnyThreads) {
   Target banded = with_smallest_bands(GetParam());
-  for (std::uint64_t seed = first_seed(); seed < end_of_seeds(60); ++seed) {
+  for (const std::uint64_t seed : seeds(60)) {
     SCOPED_TRACE(seed);
     Random random(seed);
     const bool gather = seed % 3 == 0;

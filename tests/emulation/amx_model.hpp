@@ -1,6 +1,6 @@
 // A model of AMX's instructions after the pseudocode in Intel's manual, with the interface of
-// cpu/isa/amx_tiles.hpp. It touches the bytes that the hardware would, and aborts where that would
-// fault. It expects the default floating-point mode, which the hardware does not consult.
+// cpu/isa/amx_instructions.hpp. It touches the bytes that the hardware would, and aborts where that
+// would fault. It expects the default floating-point mode, which the hardware does not consult.
 #pragma once
 
 #include <cstdint>

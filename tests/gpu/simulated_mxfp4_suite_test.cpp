@@ -68,7 +68,7 @@ TEST_P(Mxfp4Suite, Reduced) {
 // not set for take only the small shapes.
 TEST_P(Mxfp4Suite, FullSize) {
   for_each_shape([&](std::int64_t m, std::int64_t n, std::int64_t k) {
-    if (thinning() > 1 && !chip_of(target_.name).device.has_fp4 && m * n * k > 1 << 26) return;
+    if (is_thinned() && !chip_of(target_.name).device.has_fp4 && m * n * k > 1 << 26) return;
     const Product product = product_of(normal({m, k}, 1), quantized(normal({n, k}, 2)));
     const Reference expected = reference(product);
     const Array result = run(target_, product);

@@ -46,7 +46,7 @@ TEST_P(Selftest, Passes) {
   // Each kernel is given more tiles than run at once, which costs less on a smaller chip.
   const bool is_kernel = std::ranges::any_of(
       gpu::all_kernels(), [&](const gpu::Kernel& kernel) { return kernel.name == line.name; });
-  if (is_kernel && thinning() > 1) chip.device.sms = 8;
+  if (is_kernel && is_thinned()) chip.device.sms = 8;
   std::ostringstream log;
   bench::selftest(simulated_target(chip).context, log,
                   [&](const std::string& name) { return name == line.name; });

@@ -30,6 +30,7 @@ class GuardedMemory final : public DeviceMemory {
     spare_ = guard == Guard::before ? pages.last(spare) : pages.first(spare);
 
     mapping_.protect(kGuardBytes, pages.size(), PROT_READ | PROT_WRITE);
+    mapping_.populate(kGuardBytes, pages.size());
     std::copy(contents.begin(), contents.end(), used_.data());
     std::fill_n(spare_.data(), spare_.size(), kFiller);
     if (access == Access::read) mapping_.protect(kGuardBytes, pages.size(), PROT_READ);

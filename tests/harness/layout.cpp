@@ -48,9 +48,9 @@ Image::Image(const Shape& shape, DType type, const Layout& layout)
       positions_(offsets(shape, layout.strides.empty() ? dense_strides(shape) : layout.strides)) {
   if (positions_.empty()) return;
   const std::int64_t size = size_of(type);
-  const auto [lowest, highest] = std::minmax_element(positions_.begin(), positions_.end());
-  origin_ = -*lowest * size + (layout.guard == Guard::before ? layout.shift : 0);
-  bytes_.assign((*highest - *lowest + 1) * size + layout.shift, kGap);
+  const auto [lowest, highest] = std::ranges::minmax(positions_);
+  origin_ = -lowest * size + (layout.guard == Guard::before ? layout.shift : 0);
+  bytes_.assign((highest - lowest + 1) * size + layout.shift, kGap);
   for (std::int64_t& position : positions_) {
     position = origin_ + position * size;
     store(&bytes_[position], type, unwritten_bits(type));

@@ -33,6 +33,13 @@ class Mapping {
     }
   }
 
+  // Only advice: one call costs less than a fault for each page.
+  void populate([[maybe_unused]] std::size_t offset, [[maybe_unused]] std::size_t bytes) const {
+#ifdef MADV_POPULATE_WRITE
+    if (bytes > 64 << 10) madvise(data() + offset, bytes, MADV_POPULATE_WRITE);
+#endif
+  }
+
  private:
   std::size_t bytes_;
   void* data_;

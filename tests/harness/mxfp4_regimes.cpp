@@ -39,14 +39,12 @@ Product make_mxfp4_product(const Regime& regime, Values values, QuantizeA mode, 
 
 void for_each_form_of_weights(Product product, const std::function<void(const Product&)>& visit) {
   const auto kinds = layouts_for(product.b_shape(), product.trans_batch_b);
-  // A simulated GPU takes large weights in one form, and the next ones in the next.
-  static std::size_t turn = 0;
-  const bool takes_all = simulator_thinning() == 1 || element_count(product.b_shape()) <= 1 << 16;
-  const std::size_t chosen = takes_all ? 0 : turn++ % (kinds.size() + 1);
+  const bool takes_all = !is_thinned() || element_count(product.b_shape()) <= 1 << 16;
+  Thinner forms(takes_all ? 1 : static_cast<int>(kinds.size()) + 1, describe(product));
   for (std::size_t form = 0; form <= kinds.size(); ++form) {
     product.packed = form == kinds.size();
     product.weights_layout.kind = product.packed ? mxfp4::Layout::standard : kinds[form];
-    if (takes_all || form == chosen) traced(visit, product);
+    if (forms.keeps_next()) traced(visit, product);
   }
 }
 

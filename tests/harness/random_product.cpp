@@ -221,8 +221,8 @@ std::uint64_t first_seed() {
   return round == nullptr ? 0 : std::stoull(round) * 1'000'000;
 }
 
-std::uint64_t end_of_seeds(int count) {
-  return first_seed() + (count + thinning() - 1) / thinning();
+std::vector<std::uint64_t> seeds(int count) {
+  return thinned_range(first_seed(), count);
 }
 
 Shape random_batch(Random& random, int most_axes, std::int64_t largest) {

@@ -32,8 +32,8 @@ Product random_gather(Random& random, const Sizes& sizes, Weights weights);
 // Of a test's seeds. TILEMUL_TEST_ROUND=N gives others, for a longer search than a run can afford.
 std::uint64_t first_seed();
 
-// The seed after the last of `count`. TILEMUL_TEST_THINNING=N keeps one in N, for an emulator.
-std::uint64_t end_of_seeds(int count);
+// That many from the first on, less those that are thinned out.
+std::vector<std::uint64_t> seeds(int count);
 
 Shape random_batch(Random& random, int most_axes, std::int64_t largest);
 

@@ -24,36 +24,26 @@ Product with_epilogue(Product product) {
   return product;
 }
 
-namespace {
-
-void for_all_forms_of_b(Product product, const std::function<void(const Product&)>& visit) {
-  const auto traced_visit = [&] {
+void for_each_form_of_b(Product product, const std::function<void(const Product&)>& visit) {
+  Thinner forms(is_thinned() ? 3 : 1, describe(product));
+  const auto perhaps_visit = [&] {
+    if (!forms.keeps_next()) return;
     SCOPED_TRACE(describe(product));
     visit(product);
   };
-  traced_visit();
+  perhaps_visit();
   product.b = transposed(product.b);
   product.trans_b = !product.trans_b;
-  traced_visit();
+  perhaps_visit();
   product.packed = true;
-  traced_visit();
-}
-
-}  // namespace
-
-void for_each_form_of_b(Product product, const std::function<void(const Product&)>& visit) {
-  const bool takes_all = simulator_thinning() == 1;
-  auto turn = takes_all ? 0 : std::hash<std::string>()(name_of_this_test() + describe(product)) % 3;
-  for_all_forms_of_b(std::move(product), [&](const Product& form) {
-    if (takes_all || turn++ % 3 == 0) visit(form);
-  });
+  perhaps_visit();
 }
 
 void for_each_route(Values values, DType type, const std::function<void(const Product&)>& visit) {
-  const auto visit_some = thinned(visit);
+  Thinner regimes = thinner_beside_forms(name_of(type));
   for (const Regime& regime : kRegimes) {
     SCOPED_TRACE(regime.name);
-    for_all_forms_of_b(make_product(regime, values, type), std::cref(visit_some));
+    if (regimes.keeps_next()) for_each_form_of_b(make_product(regime, values, type), visit);
   }
 }
 

@@ -45,7 +45,7 @@ Product make_product(const Regime& regime, Values values, DType type = DType::f3
 Product with_epilogue(Product product);
 
 // Visits the product with B as [K, N], as [N, K] and packed. Each takes a route of its own. A
-// thinned test on a simulated GPU gets one of the three.
+// thinned test gets one of the three.
 void for_each_form_of_b(Product product, const std::function<void(const Product&)>& visit);
 
 // Visits each regime with each form of B.

@@ -1,47 +1,51 @@
-// An emulator cannot afford every case. TILEMUL_TEST_THINNING=N keeps one in N of a test's seeds
-// and routes. On a simulated GPU, N is 5 unless it is set.
+// An emulator cannot afford every case, so there a test keeps one in N.
+//
+// Which ones follows from a hash of the case and a seed. The seed follows the commit, so what one
+// run leaves out, others take. TILEMUL_TEST_THINNING sets N, and TILEMUL_TEST_SEED the seed.
 #pragma once
 
 #include "harness/product.hpp"
 
-#include <gtest/gtest.h>
-
 #include <algorithm>
-#include <cstdlib>
+#include <cstdint>
 #include <functional>
 #include <string>
+#include <vector>
 
 namespace tilemul::test {
 
-// With its target.
-inline std::string name_of_this_test() {
-  const auto* test = ::testing::UnitTest::GetInstance()->current_test_info();
-  return test == nullptr ? "" : test->name();
+// N. Unless it is set, it is 5 on a simulated GPU, and otherwise 1.
+int thinning();
+std::string thinning_seed();
+
+inline bool is_thinned() {
+  return thinning() > 1;
 }
 
-inline bool is_on_simulated_gpu() {
-  return name_of_this_test().find("simulated_") != std::string::npos;
+// Keeps one case of each `period` in a row. Keeping the same place in each run of cases would fall
+// in step with the test's loops, and a hash of each case alone might keep none.
+class Thinner {
+ public:
+  // `subject` tells apart the Thinners of one test.
+  explicit Thinner(int period = thinning(), const std::string& subject = "");
+
+  bool keeps_next();
+
+ private:
+  std::uint64_t period_;
+  std::string key_;
+  std::uint64_t cases_ = 0;
+};
+
+// For a test that also takes only one of the three forms of B.
+inline Thinner thinner_beside_forms(const std::string& subject = "") {
+  return Thinner(std::max(thinning() / 3, 1), subject);
 }
 
-inline int thinning() {
-  const char* text = std::getenv("TILEMUL_TEST_THINNING");
-  if (text != nullptr) return std::max(std::stoi(text), 1);
-  return is_on_simulated_gpu() ? 5 : 1;
-}
+// Passes on one product in N.
+std::function<void(const Product&)> thinned(const std::function<void(const Product&)>& visit);
 
-// For what only the GPU simulator cannot afford. It is 1 on every other target.
-inline int simulator_thinning() {
-  return is_on_simulated_gpu() ? thinning() : 1;
-}
-
-// Passes on one product in N. Which ones depends on the test's name, so that tests complement each
-// other.
-inline std::function<void(const Product&)> thinned(
-    const std::function<void(const Product&)>& visit) {
-  return [visit,
-          turn = std::hash<std::string>()(name_of_this_test())](const Product& product) mutable {
-    if (turn++ % thinning() == 0) visit(product);
-  };
-}
+// Those that are kept of `count` numbers from `first` on.
+std::vector<std::uint64_t> thinned_range(std::uint64_t first, int count, int period = thinning());
 
 }  // namespace tilemul::test

@@ -1,12 +1,21 @@
 file(GLOB shipped_sources CONFIGURE_DEPENDS *_test.cpp)
-tilemul_add_test_program(tilemul_shipped_tests tilemul allocation_counter.cpp ${shipped_sources})
+add_executable(tilemul_shipped_tests allocation_counter.cpp ${shipped_sources})
+target_link_libraries(tilemul_shipped_tests PRIVATE tilemul_test_harness tilemul)
+target_compile_options(tilemul_shipped_tests PRIVATE -O0)
 
-if(BUILD_SHARED_LIBS AND NOT CMAKE_CROSSCOMPILING)
+if(wants_cpu AND NOT CMAKE_CROSSCOMPILING)
+  tilemul_discover_tests(tilemul_shipped_tests cpu -EmulatedCpu.*)
+endif()
+if(wants_cpu AND BUILD_SHARED_LIBS AND NOT CMAKE_CROSSCOMPILING)
   get_target_property(gpu_images tilemul_objects SOURCES)
   list(FILTER gpu_images INCLUDE REGEX "[.](fatbin|hsaco)$")
   add_test(NAME SharedLibrary.ExportsTheCAbiAndNeedsOnlyStandardLibraries
            COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/symbols_test.sh $<TARGET_FILE:tilemul>
                    ${PROJECT_SOURCE_DIR}/include/tilemul/tilemul.h ${gpu_images})
+  set_tests_properties(SharedLibrary.ExportsTheCAbiAndNeedsOnlyStandardLibraries PROPERTIES LABELS cpu)
+endif()
+if(NOT wants_emulated)
+  return()
 endif()
 
 # Runs the dispatch tests on an emulated CPU, which must choose `isa` and refuse `absent_isa`.
@@ -14,7 +23,7 @@ function(tilemul_add_emulated_test name cpu isa absent_isa)
   add_test(NAME Emulated.${name}
            COMMAND ${TILEMUL_QEMU} -cpu ${cpu} $<TARGET_FILE:tilemul_shipped_tests>
                    --gtest_filter=Dispatch.*:EmulatedCpu.*)
-  set_tests_properties(Emulated.${name} PROPERTIES
+  set_tests_properties(Emulated.${name} PROPERTIES LABELS emulated
                        ENVIRONMENT "TILEMUL_ISA=;EXPECTED_ISA=${isa};ABSENT_ISA=${absent_isa}")
 endfunction()
 

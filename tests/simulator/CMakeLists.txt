@@ -1,7 +1,8 @@
 # The GPU simulator, and the tests that run on it. See docs/simulator.md.
+set_directory_properties(PROPERTIES LABELS gpu)
 find_package(Boost QUIET CONFIG COMPONENTS context)
 if(NOT TARGET Boost::context)
-  message(STATUS "tilemul: Boost.Context is missing, so the tests leave out the GPU simulator")
+  tilemul_leave_out(Simulator "Boost.Context is missing")
   return()
 endif()
 
@@ -13,8 +14,9 @@ check_cxx_source_runs(
 
 function(tilemul_add_simulator_library name type)
   add_library(${name} ${type} ${ARGN})
-  target_include_directories(${name} PUBLIC ${PROJECT_SOURCE_DIR}/tests ${PROJECT_SOURCE_DIR}/src
-                                            ${PROJECT_SOURCE_DIR}/include)
+  # The headers in include/ take the place of the vendors' own.
+  target_include_directories(${name} PUBLIC include ${PROJECT_SOURCE_DIR}/tests
+                                            ${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR}/include)
   target_link_libraries(${name} PUBLIC Boost::context)
   target_compile_options(${name} PRIVATE -O2 -fno-strict-aliasing -fno-plt -Wno-psabi
                          "$<$<BOOL:${TILEMUL_HOST_HAS_AVX2}>:-mavx2;-mfma;-mf16c>")
@@ -59,7 +61,7 @@ tilemul_add_architecture(sm_80 TILEMUL_SIMULATED_SM=80 ${kernels} ${nvidia_kerne
 
 file(GLOB amd_kernels CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/gpu/amd/*.cu)
 foreach(gfx 942 950)
-  tilemul_add_architecture(gfx${gfx} TILEMUL_SIMULATED_GFX=${gfx} ${kernels} ${amd_kernels})
+  tilemul_add_architecture(gfx${gfx} TILEMUL_GFX=${gfx} ${kernels} ${amd_kernels})
 endforeach()
 
 file(GLOB probes CONFIGURE_DEPENDS probes/*.cu)
@@ -69,12 +71,11 @@ target_compile_options(tilemul_probes PRIVATE -O0)
 # The conformance tests' own objects, with the simulated GPUs in the place of a real one.
 file(GLOB test_sources CONFIGURE_DEPENDS ../gpu/simulated_*_test.cpp)
 add_executable(tilemul_simulated_tests ../harness/simulated_target.cpp ${test_sources}
-  "$<FILTER:$<TARGET_OBJECTS:tilemul_tests>,INCLUDE,/conformance/|/harness/targets>")
+  "$<FILTER:$<TARGET_OBJECTS:tilemul_test_objects>,INCLUDE,/conformance/|/harness/targets>")
 target_compile_options(tilemul_simulated_tests PRIVATE -O0 -Wno-psabi)
 target_precompile_headers(tilemul_simulated_tests PRIVATE <gmock/gmock.h> <random>)
 target_link_libraries(tilemul_simulated_tests PRIVATE
-  tilemul_probes tilemul_test_harness tilemul_simulator tilemul_selftest GTest::gtest_main
-  nlohmann_json::nlohmann_json)
+  tilemul_probes tilemul_test_harness tilemul_simulator tilemul_selftest nlohmann_json::nlohmann_json)
 set_source_files_properties(${test_sources} PROPERTIES COMPILE_DEFINITIONS
   TILEMUL_SUITES_DIR="${PROJECT_SOURCE_DIR}/bench/suites")
 
@@ -86,15 +87,11 @@ if(EXISTS ${cute}/installed)
                COMPILE_DEFINITIONS TILEMUL_HAS_CUTE)
 endif()
 
-function(tilemul_label_simulated_tests label filter)
-  gtest_discover_tests(tilemul_simulated_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 600
-                       NO_PRETTY_VALUES TEST_FILTER ${filter} PROPERTIES LABELS ${label})
-endfunction()
-tilemul_label_simulated_tests(nvidia *simulated_h100*:*simulated_a100*:Nvidia*)
-tilemul_label_simulated_tests(amd *simulated_gfx*:Amd*)
+tilemul_discover_tests(tilemul_simulated_tests nvidia *simulated_h100*:*simulated_a100*:Nvidia*)
+tilemul_discover_tests(tilemul_simulated_tests amd *simulated_gfx*:Amd*)
 
 # These tests call the primitives themselves.
 file(GLOB amd_tests CONFIGURE_DEPENDS ../gpu/simulated_amd_*_test.cpp)
 set_property(SOURCE ${amd_tests} APPEND PROPERTY
-             COMPILE_DEFINITIONS TILEMUL_SIMULATED_GFX=950 gpu=gfx950_tests)
+             COMPILE_DEFINITIONS TILEMUL_GFX=950 gpu=gfx950_tests)
 set_property(SOURCE ${amd_tests} PROPERTY COMPILE_OPTIONS -ffp-contract=off -Wno-unknown-pragmas)

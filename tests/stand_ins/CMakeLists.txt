@@ -5,6 +5,7 @@
 # cuda/    libcuda.so.1, and the tests of tilemul's driver for it
 # hip/     libamdhip64.so.7, likewise
 # python/  arrays and PyTorch tensors in simulated memory, and the tests that use them
+set_directory_properties(PROPERTIES LABELS gpu)
 if(NOT TARGET tilemul_simulator)
   return()
 endif()
@@ -33,7 +34,7 @@ function(tilemul_add_stand_in target name version label)
   set(environment
       PYTHONPATH=${PROJECT_BINARY_DIR}/python:${tests}/stand_ins/python:${tests}/python
       LD_LIBRARY_PATH=$<TARGET_FILE_DIR:${target}> TILEMUL_STAND_IN=$<TARGET_FILE:${target}>)
-  set_tests_properties(Python.On.${target} PROPERTIES LABELS ${label} ENVIRONMENT "${environment}")
+  set_tests_properties(Python.On.${target} PROPERTIES LABELS ${label} ENVIRONMENT "${environment}" COST 50)
 endfunction()
 
 function(tilemul_add_driver_tests vendor label)
@@ -51,7 +52,11 @@ endfunction()
 get_target_property(library_sources tilemul_objects SOURCES)
 if(library_sources MATCHES "nvidia/cuda/")
   add_subdirectory(cuda)
+else()
+  tilemul_leave_out(NvidiaBackend "the library was built without it")
 endif()
 if(library_sources MATCHES "amd/hip/")
   add_subdirectory(hip)
+else()
+  tilemul_leave_out(AmdBackend "the library was built without it")
 endif()

@@ -1,6 +1,7 @@
 // How kernels divide AMX's registers, and how they borrow them from the thread.
 #pragma once
 
+#include "cpu/isa/amx_instructions.hpp"
 #include "cpu/isa/amx_tiles.hpp"
 #include "cpu/kernel.hpp"
 

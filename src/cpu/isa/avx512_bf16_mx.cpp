@@ -15,16 +15,9 @@ struct Avx512Bf16Mx : Avx512PairCodes {
   }
 };
 
-// With a sanitizer's checks the tall tiles are slow to compile, and they share the low ones' code.
-#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
-constexpr std::size_t kDirectTiles = 2;
-#else
-constexpr std::size_t kDirectTiles = std::size(Avx512Bf16Mx::kMxPairPanels);
-#endif
-
 constexpr auto kKernels = mx::kernels::list_pair_kernels<Avx512Bf16Mx>(
     {std::size(Avx512::kOuterPanels), std::end(Avx512::kOuterPanels)[-1]},
-    std::make_index_sequence<kDirectTiles>{});
+    std::make_index_sequence<std::size(Avx512Bf16Mx::kMxPairPanels)>{});
 
 }  // namespace
 

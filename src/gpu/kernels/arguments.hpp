@@ -4,7 +4,8 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "core/problem.hpp"
+#include "core/types.hpp"
+#include "formats/mxfp4_layout.hpp"
 
 namespace tilemul::gpu {
 

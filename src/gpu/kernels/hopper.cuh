@@ -1,11 +1,7 @@
-// The same choice as in primitives.cuh, for the instructions of sm_90a alone.
+// The instructions of sm_90a alone, and what serves both them and their model.
 #pragma once
 
-#if defined(TILEMUL_SIMULATED_SM)
-#include "simulator/nvidia/hopper.cuh"
-#else
 #include "gpu/nvidia/hopper.cuh"
-#endif
 
 namespace tilemul::gpu {
 

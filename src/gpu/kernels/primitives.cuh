@@ -1,16 +1,11 @@
-// The instructions that kernels are written in: a chip's own, or the simulator's model of them.
+// The instructions that kernels are written in. The simulator puts headers of the vendors' names
+// first on the path, which model them, and sets TILEMUL_GFX for AMD's chips.
 #pragma once
 
-#if defined(TILEMUL_SIMULATED_SM)
-#include "simulator/nvidia/primitives.cuh"
-#elif defined(TILEMUL_SIMULATED_GFX)
-#include "simulator/amd/primitives.cuh"
-#elif defined(__HIP__)
+#if defined(__HIP__) || defined(TILEMUL_GFX)
 #include "gpu/amd/primitives.cuh"
+// This one builds on the first.
+#include "gpu/amd/maths.cuh"
 #else
 #include "gpu/nvidia/primitives.cuh"
-#endif
-
-#if defined(TILEMUL_GFX)
-#include "gpu/amd/maths.cuh"
 #endif

@@ -16,10 +16,12 @@ if(TILEMUL_WERROR)
   list(APPEND nvcc_flags -Werror=all-warnings)
 endif()
 
+# -c changes nothing for nvcc, but without it ccache would take this for a link.
 function(tilemul_add_fatbin source)
   cmake_path(GET source STEM name)
   tilemul_add_image(${name}.fatbin ${source} gpu/nvidia/cuda/images.cpp
-                    ${CUDAToolkit_NVCC_EXECUTABLE} ${nvcc_flags} ${ARGN} -fatbin
+                    ${CMAKE_CXX_COMPILER_LAUNCHER} ${CUDAToolkit_NVCC_EXECUTABLE} ${nvcc_flags}
+                    ${ARGN} -c -fatbin
                     -MD -MF ${image_dir}/${name}.fatbin.d)
 endfunction()
 
@@ -32,4 +34,7 @@ tilemul_add_fatbin(gpu/nvidia/wgmma.cu -gencode=arch=compute_90a,code=sm_90a)
 
 target_sources(tilemul_objects PRIVATE
   gpu/nvidia/cuda/driver.cpp gpu/nvidia/cuda/images.cpp gpu/nvidia/cuda/library.cpp)
-target_include_directories(tilemul_objects SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
+# For these files alone, so that turning the backend on or off rebuilds no other.
+list(TRANSFORM CUDAToolkit_INCLUDE_DIRS PREPEND -isystem OUTPUT_VARIABLE cuda_headers)
+set_source_files_properties(gpu/nvidia/cuda/driver.cpp gpu/nvidia/cuda/images.cpp
+                            gpu/nvidia/cuda/library.cpp PROPERTIES COMPILE_OPTIONS "${cuda_headers}")

@@ -60,5 +60,7 @@ if(hip_command)
                      -I${TILEMUL_HIP_HEADERS} -I${PROJECT_SOURCE_DIR}/src
                      ${CMAKE_CURRENT_SOURCE_DIR}/hip_declarations.cpp)
     set_tests_properties(CompiledCode.HipIsDeclaredAsInAmdsHeader PROPERTIES LABELS amd)
+  else()
+    tilemul_leave_out(CompiledCode.HipIsDeclaredAsInAmdsHeader "AMD's header is missing")
   endif()
 endif()

@@ -52,7 +52,7 @@ TILEMUL_MODEL_MFMA(mfma_f32_16x16x4f32, kMfma4F32, float)
 TILEMUL_MODEL_MFMA(mfma_f32_16x16x16f16, kMfma16F16, Vector<Float16, 4>)
 TILEMUL_MODEL_MFMA(mfma_f32_16x16x16bf16_1k, kMfma16Bf16, Vector<short, 4>)
 
-#if TILEMUL_SIMULATED_GFX >= 950
+#if TILEMUL_GFX >= 950
 
 TILEMUL_MODEL_MFMA(mfma_f32_16x16x32_f16, kMfma32F16, Vector<Float16, 8>)
 TILEMUL_MODEL_MFMA(mfma_f32_16x16x32_bf16, kMfma32Bf16, Vector<BFloat16, 8>)

@@ -86,22 +86,12 @@ constexpr auto list_kernels(std::index_sequence<F...> /*floats*/,
       decoded_kernel_of<IntegerIsa>()};
 }
 
-// With a sanitizer's checks, all the tiles of AVX-512 take minutes to compile. The lowest two of a
-// family come from the same templates as the rest.
-template <class Isa>
-constexpr std::size_t tiles_to_build(std::size_t listed) {
-#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
-  if (Isa::kLanes == kPanel && listed > 2) return 2;
-#endif
-  return listed;
-}
-
 template <class Isa, class IntegerIsa>
 inline constexpr auto kKernels = list_kernels<Isa, IntegerIsa>(
-    std::make_index_sequence<tiles_to_build<Isa>(std::size(Isa::kMxFloatPanels))>{},
-    std::make_index_sequence<tiles_to_build<Isa>(std::size(IntegerIsa::kMxIntegerPanels))>{},
-    std::make_index_sequence<tiles_to_build<Isa>(Isa::kMxWidened.rows)>{},
-    std::make_index_sequence<tiles_to_build<Isa>(IntegerIsa::kMxDotRows)>{});
+    std::make_index_sequence<std::size(Isa::kMxFloatPanels)>{},
+    std::make_index_sequence<std::size(IntegerIsa::kMxIntegerPanels)>{},
+    std::make_index_sequence<Isa::kMxWidened.rows>{},
+    std::make_index_sequence<IntegerIsa::kMxDotRows>{});
 
 // With multiplies by lane, a second pass takes 10 to 35% more vector operations than expanding.
 template <class Isa>

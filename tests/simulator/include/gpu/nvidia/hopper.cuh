@@ -2,8 +2,8 @@
 #pragma once
 
 #include "gpu/kernels/arguments.hpp"
+#include "gpu/nvidia/primitives.cuh"
 #include "simulator/nvidia/hopper.hpp"
-#include "simulator/nvidia/primitives.cuh"
 
 namespace tilemul::gpu {
 

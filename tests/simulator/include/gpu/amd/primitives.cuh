@@ -1,8 +1,6 @@
 // The model of src/gpu/amd/primitives.cuh, which says what each function does.
 #pragma once
 
-#define TILEMUL_GFX TILEMUL_SIMULATED_GFX
-
 #include "simulator/amd/builtins.cuh"
 #include "simulator/core/language.cuh"
 

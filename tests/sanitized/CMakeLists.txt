@@ -1,0 +1,73 @@
+# The library that ships, with all its kernels and so all its plans, under the sanitizers.
+#
+# Most of a build's time goes into the tests' own code and into kernels that this CPU cannot run, and
+# checking those finds nothing. So the rest is compiled again with a sanitizer's checks, and linked
+# ahead of the ordinary objects, whose twins the linker then never takes.
+
+get_target_property(library tilemul_objects SOURCES)
+list(FILTER library INCLUDE REGEX "^(api|core|cpu)/.*[.]cpp$|^gpu/[^/]*[.]cpp$")
+set(kernels ${library})
+list(FILTER kernels INCLUDE REGEX "^cpu/isa/")
+list(FILTER kernels EXCLUDE REGEX "/(arm|x86)[.]cpp$")
+list(REMOVE_ITEM library ${kernels})
+list(APPEND library api/gpu_support.cpp api/support.cpp cpu/ceilings.cpp)
+foreach(source ${library} ${kernels})
+  set(path ${PROJECT_SOURCE_DIR}/src/${source})
+  foreach(property COMPILE_DEFINITIONS COMPILE_OPTIONS)
+    get_property(value SOURCE ${path} TARGET_DIRECTORY tilemul_objects PROPERTY ${property})
+    list(REMOVE_ITEM value -O2)
+    set_property(SOURCE ${path} PROPERTY ${property} ${value})
+  endforeach()
+endforeach()
+
+# Builds tilemul_NAME_tests. KERNELS and TESTS are patterns of the files that get the checks too.
+function(tilemul_add_sanitized name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "KERNELS;TESTS" "FLAGS")
+  add_library(tilemul_${name} INTERFACE)
+  target_compile_options(tilemul_${name} INTERFACE ${arg_FLAGS} -g1 -fno-omit-frame-pointer -UNDEBUG)
+  target_link_options(tilemul_${name} INTERFACE ${arg_FLAGS})
+
+  set(sources ${kernels})
+  list(FILTER sources INCLUDE REGEX "/(${arg_KERNELS})(_mx)?[.]cpp$")
+  list(APPEND sources ${library})
+  list(TRANSFORM sources PREPEND ${PROJECT_SOURCE_DIR}/src/)
+  add_library(tilemul_${name}_objects OBJECT ${sources})
+  target_link_libraries(tilemul_${name}_objects PUBLIC tilemul_${name} tilemul_internal)
+  target_compile_definitions(tilemul_${name}_objects PRIVATE
+    $<TARGET_PROPERTY:tilemul_objects,COMPILE_DEFINITIONS>)
+  target_compile_options(tilemul_${name}_objects PRIVATE -O1 -ffp-contract=off
+                         $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
+
+  file(GLOB tests CONFIGURE_DEPENDS ../*/*.cpp)
+  list(FILTER tests INCLUDE REGEX "/(${arg_TESTS})[.]cpp$")
+  add_executable(tilemul_${name}_tests ${tests})
+  target_compile_options(tilemul_${name}_tests PRIVATE -O0)
+  target_precompile_headers(tilemul_${name}_tests PRIVATE <gmock/gmock.h> <tilemul/tilemul.hpp>)
+  target_link_libraries(tilemul_${name}_tests PRIVATE tilemul_${name}_objects
+    "$<FILTER:$<TARGET_OBJECTS:tilemul_test_objects>,EXCLUDE,/(${arg_TESTS})[.]cpp|cmake_pch>"
+    tilemul_test_harness tilemul_internal)
+  add_dependencies(tilemul_${name}_tests tilemul_test_objects)
+endfunction()
+
+if(wants_asan)
+  include(address.cmake)
+endif()
+
+if(wants_tsan)
+  # Every test runs, on every set. Threads meet in the same code on all of them, so the checks go
+  # into the portable kernels, and into the tests that have threads of their own: it must see those
+  # synchronise.
+  set(threaded "")
+  foreach(source ${test_sources} ${PROJECT_SOURCE_DIR}/tests/harness/executors.cpp)
+    file(STRINGS ${source} includes REGEX "^#include <thread>")
+    if(includes)
+      cmake_path(GET source STEM stem)
+      list(APPEND threaded ${stem})
+    endif()
+  endforeach()
+  list(JOIN threaded "|" threaded)
+  tilemul_add_sanitized(tsan FLAGS -fsanitize=thread KERNELS portable TESTS ${threaded})
+  # This sanitizer refuses threads in the child of a fork.
+  tilemul_add_shards(Tsan tilemul_tsan_tests -Fork.*:*DeathTest.* LABEL tsan SHARDS 5 THINNING 3
+                     ENVIRONMENT TSAN_OPTIONS=halt_on_error=1:atexit_sleep_ms=0)
+endif()
