@@ -27,10 +27,13 @@ ThreadPool::Length length_of(const core::Problem& problem, const Machine& machin
       quantized ? 0.2 / machine.isa->lanes : cycles_per_multiply(*machine.isa, on_tiles);
   const double per_weight =
       static_cast<double>(problem.mx ? 1 : formats::size_of(problem.b.type)) / 24;
-  const auto rows = static_cast<double>(problem.m);
+  // A streaming A waits for memory as weights do.
+  const bool swapped = on_tiles && streams_a(problem, machine);
+  const auto rows = static_cast<double>(swapped ? problem.n : problem.m);
+  const std::int64_t columns = swapped ? problem.m : problem.n;
   const double per_column =
       static_cast<double>(problem.k) * (rows * per_multiply + per_weight) + rows / 4;
-  const double cycles = per_column * static_cast<double>(problem.batch.count() * problem.n);
+  const double cycles = per_column * static_cast<double>(problem.batch.count() * columns);
   return cycles < kWorthWaking ? ThreadPool::Length::brief : ThreadPool::Length::lengthy;
 }
 

@@ -1,6 +1,7 @@
 #include "cpu/block.hpp"
 
 #include <algorithm>
+#include <array>
 
 #include "core/buffer.hpp"
 #include "cpu/packing.hpp"
@@ -34,8 +35,9 @@ Prefetcher walk(Runs runs, std::int64_t step, std::int64_t stretch = 0) {
 // Spreads the runs evenly over `tiles` tiles of `steps` steps each. A run takes a whole number of
 // tiles, or of equal stretches of them.
 Prefetcher paced_walk(Runs runs, const Kernel& kernel, std::int64_t tiles, std::int64_t steps) {
+  const bool on_tiles = kernel.family == Family::outer && kernel.depth_step >= kPanel;
   // The step of a tile register is long enough alone.
-  const std::int64_t shortest_stretch = kernel.depth_step >= kPanel ? 1 : 8;
+  const std::int64_t shortest_stretch = on_tiles ? 1 : 8;
   if (runs.stride == runs.bytes) runs = {runs.first, 1, runs.count * runs.bytes, 0};
   std::int64_t stretch = steps;
   if (const std::int64_t parts = ceil_div(runs.count, tiles);
@@ -43,17 +45,39 @@ Prefetcher paced_walk(Runs runs, const Kernel& kernel, std::int64_t tiles, std::
     stretch /= parts;
     tiles *= parts;
   }
-  // Where there are still more runs, the walk goes across them, one line of each at a time.
+  // Where there are still more runs, the walk goes across them, one line of each at a time. Beside
+  // tiles that halves the speed, so there the last runs are left out.
   const auto lead =
       static_cast<std::int64_t>(reinterpret_cast<std::uintptr_t>(runs.first) % kCacheLine);
   const std::int64_t lines = ceil_div(lead + runs.bytes, kCacheLine);
-  if (runs.count > std::max(tiles, lines) && runs.stride > 0) {
+  if (runs.count > std::max(tiles, lines) && runs.stride > 0 && !on_tiles) {
     return walk({runs.first, lines, runs.count * runs.stride, kCacheLine}, runs.stride, stretch);
   }
   const std::int64_t requests =
       std::max<std::int64_t>(tiles / runs.count, 1) * stretch * kernel.prefetches_per_step;
   return walk(runs, std::clamp<std::int64_t>(ceil_div(runs.bytes, requests), 1, kCacheLine),
               stretch);
+}
+
+// For a column-major Y. The sums are transposed in registers, which beats scattering them.
+void finish_columns(const InstructionSet& isa, Sums sums, std::int64_t rows, std::int64_t columns,
+                    const Epilogue& whole) {
+  constexpr std::int64_t kSide = 2 * kPanel;
+  alignas(kCacheLine) std::array<float, kSide * kSide> square;
+  const Matrix from{reinterpret_cast<std::byte*>(sums.data), Type::f32, sums.stride * kFloat,
+                    kFloat};
+  const Panels to{reinterpret_cast<std::byte*>(square.data()), kSide * kFloat, kPanel * kFloat};
+  Epilogue part = whole;
+  for (std::int64_t row = 0; row < rows; row += kSide) {
+    for (std::int64_t column = 0; column < columns; column += kSide) {
+      const std::int64_t height = std::min(kSide, rows - row);
+      const std::int64_t width = std::min(kSide, columns - column);
+      isa.copy(from.from(row, column).transposed(), width, height, to);
+      part.y = whole.y.from(row, column).transposed();
+      if (whole.bias.data != nullptr) part.bias = whole.bias.from(row, column).transposed();
+      isa.finish({square.data(), kSide}, width, height, part);
+    }
+  }
 }
 
 }  // namespace
@@ -90,6 +114,12 @@ void finish_rows(const core::Problem& problem, const InstructionSet& isa, const 
                     .alpha = problem.alpha,
                     .beta = problem.beta,
                     .activation = problem.activation};
+  if (block.rows >= kPanel && problem.row_map == nullptr && !problem.y.rows_are_contiguous() &&
+      problem.y.columns_are_contiguous()) {
+    epilogue.y = problem.y.from(block.row, block.column, block.offsets.y);
+    finish_columns(isa, sums, block.rows, block.columns, epilogue);
+    return;
+  }
   const std::int64_t run = problem.row_map != nullptr ? 1 : block.rows;
   for (std::int64_t r = 0; r < block.rows; r += run) {
     epilogue.y = problem.y.from(problem.row_of(block.row + r), block.column, block.offsets.y);
@@ -107,7 +137,6 @@ BlockWorker::BlockWorker(const core::Problem& problem, const Plan& plan, const I
       own_sums_(reinterpret_cast<float*>(scratch + plan.scratch.sums)),
       total_(reinterpret_cast<float*>(scratch + plan.scratch.total)),
       bias_(plan.kernels_write_y && problem.has_bias ? scratch + plan.scratch.bias : nullptr) {
-  strip_.a_stride = plan.stage_a ? plan.a_stride : problem.a.row_stride;
   strip_.sums_stride = plan.sums_stride;
   strip_.running_sums = reinterpret_cast<float*>(scratch + plan.scratch.running_sums);
   strip_.y = problem.y;
@@ -173,7 +202,7 @@ void BlockWorker::run_chunk(const Chunk& chunk) {
       const Range group{column, std::min(block_.columns, column + plan_.group_columns)};
       if (band.begin == 0) {
         stage_b(chunk, group);
-        if (plan_.prefetch) aim_at_next_weights(chunk, group);
+        if (plan_.prefetch && !plan_.streams_a) aim_at_next_weights(chunk, group);
       }
       run_group(chunk, band, group);
     }
@@ -230,11 +259,15 @@ void BlockWorker::end_segment(Ending ending, std::int64_t row, std::int64_t rows
 
 void BlockWorker::stage_a(const Chunk& chunk, Range band) {
   const std::int64_t row = block_.row + band.begin;
-  if (!plan_.stage_a) {
-    band_a_ = problem_.a.from(row, chunk.k, block_.offsets.a).data;
+  const Matrix a = problem_.a.from(row, chunk.k, block_.offsets.a);
+  const bool aligned = reinterpret_cast<std::uintptr_t>(a.data) % kCacheLine == 0;
+  if (!plan_.stage_a || (plan_.aligned_a_stays && aligned)) {
+    band_a_ = a.data;
+    strip_.a_stride = a.row_stride;
     return;
   }
   band_a_ = staged_a_;
+  strip_.a_stride = plan_.a_stride;
   copy_rows_of_a(problem_, plan_.in_pairs ? isa_.copy : isa_.widen, block_.offsets.a, row,
                  band.size(), chunk.k, chunk.depth,
                  {staged_a_, strip_.a_stride, kPanel * plan_.staged_size()});
@@ -367,7 +400,15 @@ void BlockWorker::aim_at_next_band(const Chunk& chunk, Range band) {
   const Matrix a = problem_.a.from(block_.row + band.end, chunk.k, block_.offsets.a);
   if (!a.rows_are_contiguous() || problem_.row_map != nullptr) return;
   const std::int64_t rows = std::min(plan_.band_rows, block_.rows - band.end);
-  strip_.next_a = walk({a.data, rows, chunk.depth * a.column_stride, a.row_stride}, kCacheLine);
+  const Runs runs{a.data, rows, chunk.depth * a.column_stride, a.row_stride};
+  if (!plan_.streams_a || !plan_.prefetch) {
+    strip_.next_a = walk(runs, kCacheLine);
+    return;
+  }
+  // A takes the place of the weights, and their quicker walk.
+  const Kernel& kernel = plan_.kernels[0];
+  strip_.next_b = paced_walk(runs, kernel, ceil_div(block_.columns, kernel.columns),
+                             ceil_div(chunk.depth, kernel.depth_step));
 }
 
 }  // namespace tilemul::cpu

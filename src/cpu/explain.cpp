@@ -9,6 +9,9 @@ namespace {
 
 using core::concat;
 
+constexpr const char* kStreamsA =
+    "staged: the narrow operand is copied to panels, and the tall one is read in place";
+
 const char* describe(Route route) {
   switch (route) {
     case Route::staged: return "staged: the weights are copied to panels, a block at a time";
@@ -51,7 +54,7 @@ std::string describe_work(const AnyPlan& plan) {
 std::string explain(const core::Problem& problem, const Machine& machine, const Plan& plan) {
   const Kernel& kernel = kernel_for(plan.kernels, strip_rows(plan.band_rows, plan.tallest_strip));
   return concat(name_of(*machine.isa, kernel), "\n") + describe(problem, name_of(problem.b.type)) +
-         concat("route     ", describe(plan.route), "\n") +
+         concat("route     ", plan.streams_a ? kStreamsA : describe(plan.route), "\n") +
          concat("depth     chunks of ", plan.chunk, ", in ", plan.segments, " segment(s)",
                 plan.split_k ? " that threads share" : "", "\n") +
          describe_work(plan);

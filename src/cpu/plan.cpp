@@ -4,9 +4,11 @@
 #include <bit>
 #include <cmath>
 #include <cstdlib>
+#include <numeric>
 
 #include "core/buffer.hpp"
 #include "core/integers.hpp"
+#include "cpu/packing.hpp"
 #include "cpu/partition.hpp"
 #include "cpu/route.hpp"
 #include "cpu/work_queue.hpp"
@@ -23,8 +25,16 @@ constexpr std::int64_t kFloat = sizeof(float);
 // Up to here, the weights take enough of the time to pay for prefetching them.
 constexpr std::int64_t kPrefetchingRows = 128;
 constexpr std::int64_t kMaxBlockRows = 1024;
+// The hardware alone fetches rows of a streaming A at full speed, if they are this long.
+constexpr std::int64_t kStreamingDepth = 4096;
+
 std::int64_t weight_size(const Problem& problem) {
   return formats::size_of(problem.b.type);
+}
+
+// Larger blocks would gain nothing, and would break the bound on scratch memory.
+std::int64_t usable_l2(const Machine& machine) {
+  return std::min<std::int64_t>(machine.caches.l2, 2 << 20);
 }
 
 struct DepthRules {
@@ -43,6 +53,11 @@ DepthRules depth_rules(const Problem& problem, const Machine& machine, const Pla
                                               : 1024;
   const std::int64_t panel_chunk = row_size / plan.staged_size();
   if (problem.b_is_packed) return {panel_chunk, 2048};
+  if (plan.streams_a) {
+    // Memory likes long runs, and a chunk of B takes a quarter of L2.
+    const std::int64_t step = round_up(problem.n, kPanel) * plan.staged_size();
+    return {std::clamp(usable_l2(machine) / 4 / step, panel_chunk, kStreamingDepth), 8192};
+  }
   switch (plan.route) {
     case Route::dot:
       // Memory likes long runs, but a group that several strips read must stay in L2.
@@ -102,9 +117,12 @@ std::int64_t column_multiple(const Problem& problem, const Plan& plan) {
   return plan.route == Route::swept ? plan.kernels.back().columns : kPanel;
 }
 
-// Larger blocks would gain nothing, and would break the bound on scratch memory.
-std::int64_t usable_l2(const Machine& machine) {
-  return std::min<std::int64_t>(machine.caches.l2, 2 << 20);
+// Packed panels lie K apart. If that is a multiple of a large power of two, the chunks that a block
+// reads again and again share a few sets of L2, and may fill three quarters of its 16 ways.
+std::int64_t columns_without_conflicts(const Problem& problem, const Machine& machine) {
+  const std::int64_t way = machine.caches.l2 / 16;
+  const std::int64_t stride = packed_offset(problem.b.type, problem.k, 0, kPanel);
+  return 12 * kPanel * way / std::gcd(stride, way);
 }
 
 // Tiles outrun L3, so a block's sums must stay in L2. It is about square, and they take half.
@@ -119,7 +137,9 @@ BlockRules tile_block_rules(const Problem& problem, const Machine& machine, cons
   const std::int64_t width = plan.kernels[0].columns;
   // The sums, this chunk of the weights and the next fill three quarters of L2.
   const std::int64_t column_bytes = rows * kFloat + 2 * plan.chunk * plan.staged_size();
-  const std::int64_t columns = round_down(usable_l2(machine) * 3 / 4 / column_bytes, width);
+  std::int64_t columns = round_down(usable_l2(machine) * 3 / 4 / column_bytes, width);
+  if (problem.b_is_packed) columns = std::min(columns, columns_without_conflicts(problem, machine));
+  if (plan.streams_a) columns = round_up(problem.n, width);
   return {.max_rows = rows,
           .max_columns = std::max(columns, width),
           .row_multiple = plan.tallest_strip,
@@ -154,6 +174,9 @@ BlockRules block_rules(const Problem& problem, const Machine& machine, const Pla
     const std::int64_t bytes = sharing && l2 > 512 << 10 ? l2 / 4 : l2 / 2;
     rules.max_columns = std::min<std::int64_t>(bytes / plan.staged_size() / plan.chunk, 1024);
     if (plan.route == Route::staged) rules.per_b_element += 0.2;
+    if (plan.route == Route::packed) {
+      rules.max_columns = std::min(rules.max_columns, columns_without_conflicts(problem, machine));
+    }
   }
   rules.max_columns =
       std::max(round_down(rules.max_columns, rules.column_multiple), rules.column_multiple);
@@ -178,10 +201,18 @@ bool should_prefetch(const Problem& problem, const Machine& machine, const Plan&
   // Sweep kernels have their own way.
   if (plan.route == Route::swept) return false;
   if (plan.block_rows > kPrefetchingRows && !plan.on_tiles) return false;
+  const std::int64_t width = plan.streams_a ? problem.m : problem.n;
   const double bytes = static_cast<double>(problem.batch.count()) * static_cast<double>(problem.k) *
-                       static_cast<double>(problem.n * weight_size(problem));
+                       static_cast<double>(width * weight_size(problem));
   // Weights that fit in the L2 of a core or two are probably there.
   if (bytes <= static_cast<double>(machine.caches.l2 * std::min(plan.workers, 2))) return false;
+  if (plan.on_tiles) return !plan.streams_a || problem.k < kStreamingDepth;
+  // The cores that have tiles fetch one stream at two thirds the speed of four. The requests of a
+  // vector kernel are one stream, and its reads are several, if each is as long as a page.
+  const bool paged_streams =
+      plan.route == Route::packed ||
+      (plan.route == Route::dot && plan.chunk * weight_size(problem) >= 4096);
+  if (has_tiles(machine) && paged_streams && problem.m <= 4) return false;
   // The hardware does better alone on long streams that are read once, except that wide vectors
   // leave time for requests, which pay with several rows or with weights in memory.
   const bool long_streams = plan.chunk * weight_size(problem) >= 2048;
@@ -206,7 +237,10 @@ void choose_inner_loops(const Problem& problem, const Machine& machine, Plan& pl
   const bool crowded =
       plan.on_tiles || (plan.kernels[0].family != Family::outer && problem.k >= 256);
   const bool worth_copying = crowded && problem.m > 4 && plan.block_columns > 4 * kPanel;
-  plan.stage_a = !usable_in_place || worth_copying;
+  plan.stage_a = !usable_in_place || (worth_copying && !plan.streams_a);
+  plan.aligned_a_stays = plan.on_tiles && usable_in_place &&
+                         problem.a.row_stride % core::kCacheLine == 0 &&
+                         problem.a.row_stride % 2048 != 0;
   plan.prefetch = should_prefetch(problem, machine, plan);
   const bool simple_epilogue =
       problem.activation == core::Activation::none &&

@@ -37,8 +37,9 @@ struct WorkerScratch {
 
 struct Plan {
   Route route = Route::staged;
-  bool in_pairs = false;  // bf16 is multiplied as it is; otherwise all is widened to f32
-  bool on_tiles = false;  // in pairs, by tile registers
+  bool in_pairs = false;   // bf16 is multiplied as it is; otherwise all is widened to f32
+  bool on_tiles = false;   // in pairs, by tile registers
+  bool streams_a = false;  // on tiles, which read a tall A once and in place
   std::span<const Kernel> kernels;
   std::span<const Kernel> staged_kernels;  // for staged panels
   std::int64_t tallest_strip = 0;
@@ -58,7 +59,8 @@ struct Plan {
   std::int64_t group_columns = 0;
   std::int64_t band_rows = 0;
   bool stage_a = true;
-  bool prefetch = false;
+  bool aligned_a_stays = false;  // in place after all, if it starts on a cache line
+  bool prefetch = false;         // the weights, or A if it streams
   bool kernels_write_y = false;  // from registers, with no pass of the epilogue
 
   // An item, which a worker takes from the queue, is one of: a block; one segment of a block, if

@@ -16,6 +16,8 @@ constexpr std::int64_t kFewRows = 48;
 // Tiles read only panels. Staging a weight for them takes about 0.2 cycles, on top of its wait for
 // memory, while widening kernels take 1/32 for each row and overlap that wait.
 constexpr std::int64_t kFewRowsBesideTiles = 8;
+// Up to here, all of B can wait in L2 while a tall A passes.
+constexpr std::int64_t kNarrowOnTiles = 128;
 
 // Configuring tiles, filling them and storing them takes some 500 cycles, and a step costs the same
 // however little of it is used.
@@ -33,6 +35,17 @@ bool has_pairs(const Problem& problem, const Machine& machine) {
   if (pairs->return_tiles == nullptr) return true;
   const Kernel& kernel = pairs->kernels[0];
   return problem.b_is_packed || machine.forced == &kernel || repays_tiles(problem, kernel);
+}
+
+// The left operand of tiles needs no pairing, so the large one should be there, if K is deep enough
+// to repay transposing the result.
+bool suits_streaming(const Problem& problem, const Machine& machine, const Matrix& left,
+                     std::int64_t rows, std::int64_t columns) {
+  return has_tiles(machine) && problem.a.type == Type::bf16 && problem.b.type == Type::bf16 &&
+         !problem.b_is_packed && problem.row_map == nullptr && left.rows_are_contiguous() &&
+         columns >= 2 && columns <= kNarrowOnTiles &&
+         rows >= std::max(4 * columns, kNarrowOnTiles) && problem.k % 2 == 0 &&
+         problem.k >= std::max<std::int64_t>(8 * columns, 256);
 }
 
 // Short rows let an outer kernel go deep without leaving L1.
@@ -82,8 +95,16 @@ Route choose_route(const Problem& problem, const Machine& machine) {
 
 }  // namespace
 
+bool has_tiles(const Machine& machine) {
+  return machine.isa->pairs != nullptr && machine.isa->pairs->return_tiles != nullptr;
+}
+
 bool uses_tiles(const Problem& problem, const Machine& machine) {
-  return has_pairs(problem, machine) && machine.isa->pairs->return_tiles != nullptr;
+  return has_pairs(problem, machine) && has_tiles(machine);
+}
+
+bool streams_a(const Problem& problem, const Machine& machine) {
+  return suits_streaming(problem, machine, problem.a, problem.m, problem.n);
 }
 
 // Dot and sweep kernels do more than multiply, so staging overtakes them, the later the more
@@ -105,6 +126,7 @@ void choose_kernels(const Problem& problem, const Machine& machine, Plan& plan) 
   plan.in_pairs = forced ? machine.forced->operands == Operands::pairs
                          : has_pairs(problem, machine) && plan.route != Route::streamed;
   plan.on_tiles = plan.in_pairs && uses_tiles(problem, machine);
+  plan.streams_a = plan.on_tiles && streams_a(problem, machine);
   Family family = Family::outer;
   if (plan.route == Route::dot) family = Family::dot;
   if (plan.route == Route::swept) family = Family::sweep;
@@ -123,6 +145,8 @@ void choose_kernels(const Problem& problem, const Machine& machine, Plan& plan) 
 }
 
 bool better_transposed(const Problem& problem, const Machine& machine) {
+  if (streams_a(problem, machine)) return false;
+  if (suits_streaming(problem, machine, problem.b.transposed(), problem.n, problem.m)) return true;
   if (problem.b_is_packed || problem.m < kPanel) return false;
   // The large operand should be the one that is read in place, and its side should fill the lanes.
   if (problem.n < kPanel) return true;

@@ -18,6 +18,13 @@ bool better_transposed(const core::Problem& problem, const Machine& machine);
 // Whether tile registers multiply it. With packed weights that depends on the types alone.
 bool uses_tiles(const core::Problem& problem, const Machine& machine);
 
+// Whether tiles read a tall A once, where it lies, against all of a narrow B. Transposed, that is
+// the product of a few rows and weights stored [N, K].
+bool streams_a(const core::Problem& problem, const Machine& machine);
+
+// Whether the machine has tile registers, whatever the problem.
+bool has_tiles(const Machine& machine);
+
 // Whether all rows share one reading of the weights.
 bool has_few_rows(const core::Problem& problem, const Machine& machine);
 

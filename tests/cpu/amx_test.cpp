@@ -83,6 +83,20 @@ TEST_F(Amx, NothingBesideTheOperandsReachesTheSums) {
   }
 }
 
+TEST_F(Amx, AFewRowsReadWeightsStoredNKInPlace) {
+  const Target amx = target();
+  for (const Regime& regime :
+       {Regime{"two rows", 1, 2, 300, 258}, Regime{"ragged, two chunks", 1, 17, 135, 4130},
+        Regime{"several tiles", 2, 70, 530, 576}}) {
+    Product product = make_product(regime, Values::integers, DType::bf16);
+    product.b = transposed(product.b);
+    product.trans_b = true;
+    EXPECT_NE(Call(amx, product).explain().find("the tall one"), std::string::npos) << regime.name;
+    EXPECT_TRUE(is_correct(amx, product)) << regime.name;
+    EXPECT_TRUE(is_correct(amx, with_epilogue(product))) << regime.name;
+  }
+}
+
 // Few of the property tests' products are both in bf16 and large enough for tiles.
 TEST_F(Amx, RandomProductsOfSeveralStripsChunksAndBlocks) {
   Target amx = target();

@@ -171,6 +171,13 @@ TEST(Plan, TilesTakeAllPackedBf16AndWhateverElseRepaysThem) {
   }
 }
 
+TEST(Plan, PackedPanelsThatShareSetsOfL2MakeNarrowBlocks) {
+  for (const cpu::Machine& machine : machines()) {
+    const Plan plan = make_plan(product(512, 4096, 16384, Type::f32, Layout::packed), machine, 2);
+    EXPECT_LE(plan.block_columns, 12 * cpu::kPanel);
+  }
+}
+
 TEST(Plan, TinyProductsStayOnOneThread) {
   for (const cpu::Machine& machine : machines()) {
     EXPECT_EQ(make_plan(product(16, 16, 16, Type::f32, Layout::kn), machine, 64).workers, 1);

@@ -32,13 +32,24 @@ TILEMUL_INLINE void step(const std::byte* a, std::int64_t a_stride, const std::b
   }
 }
 
-// One request for each line among the next `requests` of a walk.
+// One request for each line among the next `requests` of a walk. Memory serves four streams half as
+// fast again as one, so the quarters of a long run are fetched side by side.
 TILEMUL_INLINE void prefetch(Prefetcher& walk, int requests) {
+  constexpr std::uintptr_t kLongRun = 8192;
+  constexpr int kStreams = 4;
   if (walk.step == 0) return;
   const std::uintptr_t end = walk.next + requests * walk.step;
-  const std::uintptr_t stride = walk.step < kLine ? kLine : walk.step;
-  for (std::uintptr_t address = walk.next; address < end; address += stride) {
-    Prefetcher::fetch<Prefetcher::l2>(address);
+  if (walk.run_bytes < kLongRun) {
+    for (std::uintptr_t address = walk.next; address < end; address += kLine) {
+      Prefetcher::fetch<Prefetcher::l2>(address);
+    }
+  } else {
+    const std::uintptr_t first = ((walk.next - walk.run) / kStreams + kLine - 1) / kLine * kLine;
+    for (std::uintptr_t offset = first; offset < (end - walk.run) / kStreams; offset += kLine) {
+      TILEMUL_UNROLL for (int stream = 0; stream < kStreams; ++stream) {
+        Prefetcher::fetch<Prefetcher::l2>(walk.run + stream * (walk.run_bytes / kStreams) + offset);
+      }
+    }
   }
   walk.advance_to(end);
 }
