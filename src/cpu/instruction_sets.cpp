@@ -7,6 +7,7 @@
 #include "core/failure.hpp"
 #include "cpu/isa/candidates.hpp"
 #include "cpu/isa/tables.hpp"
+#include "cpu/tuning.hpp"
 
 namespace tilemul::cpu {
 namespace {
@@ -18,7 +19,7 @@ const std::vector<Candidate>& candidates() {
 #ifdef TILEMUL_HAS_CANDIDATES
     *all = architecture_candidates();
 #endif
-    all->push_back({{kPortableFloats, "portable", &kPortableMx}, [] { return true; }});
+    all->push_back({{kPortableFloats, "portable", &kPortableTuning, &kPortableMx}, [] { return true; }});
     return all;
   }();
   return *list;

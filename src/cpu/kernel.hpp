@@ -176,10 +176,12 @@ namespace mx {
 struct Routines;
 struct PairRoutines;
 }  // namespace mx
+struct Tuning;
 
 // Extensions of one vector width share their float routines.
 struct InstructionSet : FloatRoutines {
   const char* name;
+  const Tuning* tuning;
   const mx::Routines* mx;  // for MXFP4 weights
   const PairRoutines* pairs = nullptr;
   const mx::PairRoutines* mx_pairs = nullptr;  // for MXFP4 weights and bf16 A; needs `pairs`

@@ -9,6 +9,7 @@
 
 #include "cpu/kernel.hpp"
 #include "cpu/mx/kernel.hpp"
+#include "cpu/tuning.hpp"
 
 namespace tilemul::cpu {
 
@@ -35,6 +36,9 @@ class Machine {
   std::span<const mx::Kernel> mx_kernels(mx::Family family) const {
     return mx_tiles_[static_cast<int>(family)];
   }
+
+  const Tuning& tuning() const { return *isa->tuning; }
+  bool has_tiles() const { return isa->pairs != nullptr && isa->pairs->return_tiles != nullptr; }
 
   const InstructionSet* isa;
   Caches caches;

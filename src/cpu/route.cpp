@@ -9,50 +9,44 @@ namespace {
 
 using core::Problem;
 
-// Up to here, reading short rows of weights in place beats staging them. Packed weights hold out
-// twice as long.
-constexpr std::int64_t kFewRows = 48;
-
-// Tiles read only panels. Staging a weight for them takes about 0.2 cycles, on top of its wait for
-// memory, while widening kernels take 1/32 for each row and overlap that wait.
-constexpr std::int64_t kFewRowsBesideTiles = 8;
-// Up to here, all of B can wait in L2 while a tall A passes.
-constexpr std::int64_t kNarrowOnTiles = 128;
-
-// Configuring tiles, filling them and storing them takes some 500 cycles, and a step costs the same
-// however little of it is used.
-bool repays_tiles(const Problem& problem, const Kernel& kernel) {
-  constexpr double kLeastStrip = 500 * 32;  // multiplications
+// A step of the tiles costs the same however little of it is used.
+bool repays_tiles(const Problem& problem, const Kernel& kernel, const TileTuning& tuning) {
   const auto rows = static_cast<double>(std::min<std::int64_t>(problem.m, kernel.rows));
-  return problem.m > kFewRowsBesideTiles && problem.k >= kernel.depth_step / 2 &&
-         rows * static_cast<double>(problem.n) * static_cast<double>(problem.k) >= kLeastStrip;
+  const double strip = rows * static_cast<double>(problem.n) * static_cast<double>(problem.k);
+  return problem.m > tuning.widened_rows && problem.k >= kernel.depth_step / 2 &&
+         strip >= tuning.least_strip;
+}
+
+bool is_all_bf16(const Problem& problem) {
+  return problem.a.type == Type::bf16 && problem.b.type == Type::bf16;
 }
 
 bool has_pairs(const Problem& problem, const Machine& machine) {
-  const PairRoutines* pairs = machine.isa->pairs;
-  if (pairs == nullptr || problem.a.type != Type::bf16 || problem.b.type != Type::bf16)
-    return false;
-  if (pairs->return_tiles == nullptr) return true;
-  const Kernel& kernel = pairs->kernels[0];
-  return problem.b_is_packed || machine.forced == &kernel || repays_tiles(problem, kernel);
+  if (machine.isa->pairs == nullptr || !is_all_bf16(problem)) return false;
+  if (!machine.has_tiles()) return true;
+  const Kernel& kernel = machine.isa->pairs->kernels[0];
+  return problem.b_is_packed || machine.forced == &kernel ||
+         repays_tiles(problem, kernel, machine.tuning().tiles);
 }
 
-// The left operand of tiles needs no pairing, so the large one should be there, if K is deep enough
-// to repay transposing the result.
+// Tiles need their right operand copied into pairs, but read the left one as it is. So the large
+// operand belongs on the left.
 bool suits_streaming(const Problem& problem, const Machine& machine, const Matrix& left,
                      std::int64_t rows, std::int64_t columns) {
-  return has_tiles(machine) && problem.a.type == Type::bf16 && problem.b.type == Type::bf16 &&
-         !problem.b_is_packed && problem.row_map == nullptr && left.rows_are_contiguous() &&
-         columns >= 2 && columns <= kNarrowOnTiles &&
-         rows >= std::max(4 * columns, kNarrowOnTiles) && problem.k % 2 == 0 &&
-         problem.k >= std::max<std::int64_t>(8 * columns, 256);
+  if (!machine.has_tiles() || !is_all_bf16(problem) || problem.b_is_packed) return false;
+  const TileTuning& tuning = machine.tuning().tiles;
+  const bool in_place =
+      left.rows_are_contiguous() && problem.row_map == nullptr && problem.k % 2 == 0;
+  const bool narrow = columns > 1 && columns <= tuning.narrow_columns;
+  return in_place && narrow &&
+         rows >= std::max(tuning.tall_rows, tuning.tall_rows_per_column * columns) &&
+         problem.k >= std::max(tuning.streaming_depth, tuning.streaming_depth_per_column * columns);
 }
 
-// Short rows let an outer kernel go deep without leaving L1.
-bool has_long_rows(const Problem& problem, const Machine& machine) {
-  if (!problem.b.rows_are_contiguous()) return false;
-  return std::abs(problem.b.row_stride) >= 768 ||
-         (machine.isa->lanes >= kPanel && problem.n >= 160);
+bool has_long_rows(const Problem& problem, const RouteTuning& tuning) {
+  return problem.b.rows_are_contiguous() &&
+         (std::abs(problem.b.row_stride) >= tuning.long_row_bytes ||
+          problem.n >= tuning.long_row_columns);
 }
 
 // The route to the kernel that a test forces, if it suits the operands.
@@ -70,54 +64,62 @@ std::optional<Route> forced_route(const Problem& problem, const Machine& machine
   return b.rows_are_contiguous() ? Route::streamed : std::optional<Route>();
 }
 
+// For few rows, on weights stored [K, N].
+Route route_along_rows(const Problem& problem, bool pairs, const RouteTuning& tuning) {
+  const bool stages = pairs && problem.m > tuning.streamed_rows_beside_pairs;
+  const std::int64_t depth = stages                      ? tuning.sweep_depth_beside_staging
+                             : problem.m <= kVeryFewRows ? tuning.sweep_depth_of_very_few_rows
+                                                         : tuning.sweep_depth;
+  if (has_long_rows(problem, tuning) && problem.n >= kWidestTile && problem.k >= depth) {
+    return Route::swept;
+  }
+  return stages ? Route::staged : Route::streamed;
+}
+
+// For few rows, on weights stored [N, K].
+Route route_along_columns(const Problem& problem, const RouteTuning& tuning) {
+  const std::int64_t depth_per_row =
+      problem.b.type == Type::f16 ? tuning.dot_depth_per_row_f16 : tuning.dot_depth_per_row;
+  const bool deep =
+      problem.m <= tuning.dot_rows_at_any_depth || problem.k >= depth_per_row * problem.m;
+  return deep || problem.n < kPanel ? Route::dot : Route::staged;
+}
+
 Route choose_route(const Problem& problem, const Machine& machine) {
+  const RouteTuning& tuning = machine.tuning().routes;
   const Matrix& b = problem.b;
   const bool pairs = has_pairs(problem, machine);
+  const bool few_rows = has_few_rows(problem, machine);
+  // Many rows repay widening the weights once.
   if (problem.b_is_packed) {
-    return has_few_rows(problem, machine) || b.type == Type::f32 || pairs ? Route::packed
-                                                                          : Route::staged;
+    return few_rows || b.type == Type::f32 || pairs ? Route::packed : Route::staged;
   }
-  if (!has_few_rows(problem, machine)) return Route::staged;
+  if (!few_rows) return Route::staged;
   if (b.rows_are_contiguous() && (problem.n > 1 || !b.columns_are_contiguous())) {
-    // Streamed weights are widened, which forgoes the speed of pairs.
-    const Route outer = pairs && problem.m > 12 ? Route::staged : Route::streamed;
-    // A sweep kernel clears its sums first and moves them last, which takes some depth to repay.
-    const std::int64_t depth = outer == Route::staged ? 96 : problem.m <= kVeryFewRows ? 48 : 24;
-    const bool sweep =
-        has_long_rows(problem, machine) && problem.n >= kWidestTile && problem.k >= depth;
-    return sweep ? Route::swept : outer;
+    return route_along_rows(problem, pairs, tuning);
   }
-  // Summing lanes costs each row a fixed amount, and transposing costs each k, most of all in f16.
-  const std::int64_t depth_per_row = b.type == Type::f16 ? 8 : 12;
-  const bool deep = problem.m <= 4 || problem.k >= depth_per_row * problem.m || problem.n < kPanel;
-  return b.columns_are_contiguous() && deep ? Route::dot : Route::staged;
+  return b.columns_are_contiguous() ? route_along_columns(problem, tuning) : Route::staged;
 }
 
 }  // namespace
 
-bool has_tiles(const Machine& machine) {
-  return machine.isa->pairs != nullptr && machine.isa->pairs->return_tiles != nullptr;
-}
-
 bool uses_tiles(const Problem& problem, const Machine& machine) {
-  return has_pairs(problem, machine) && has_tiles(machine);
+  return machine.has_tiles() && has_pairs(problem, machine);
 }
 
 bool streams_a(const Problem& problem, const Machine& machine) {
   return suits_streaming(problem, machine, problem.a, problem.m, problem.n);
 }
 
-// Dot and sweep kernels do more than multiply, so staging overtakes them, the later the more
-// registers they have. Tiles take their weights from L2, however few the rows.
 bool has_few_rows(const Problem& problem, const Machine& machine) {
+  // Tiles take their weights from L2, however few the rows.
   if (uses_tiles(problem, machine)) return false;
-  if (problem.b_is_packed) return problem.m <= 2 * kFewRows;
-  if (has_long_rows(problem, machine) && !has_pairs(problem, machine)) {
-    return problem.m <= std::clamp(4 * machine.isa->lanes, kMaxSweepRows / 2, kMaxSweepRows);
+  const RouteTuning& tuning = machine.tuning().routes;
+  if (problem.b_is_packed) return problem.m <= tuning.packed_rows;
+  if (has_long_rows(problem, tuning) && !has_pairs(problem, machine)) {
+    return problem.m <= tuning.swept_rows;
   }
-  const auto dot_rows = std::ssize(machine.kernels(Family::dot, Operands::f32));
-  return problem.m <=
-         (problem.b.rows_are_contiguous() ? kFewRows : std::max(12 * dot_rows, kFewRows));
+  return problem.m <= (problem.b.rows_are_contiguous() ? tuning.streamed_rows : tuning.dot_rows);
 }
 
 void choose_kernels(const Problem& problem, const Machine& machine, Plan& plan) {
@@ -150,9 +152,11 @@ bool better_transposed(const Problem& problem, const Machine& machine) {
   if (problem.b_is_packed || problem.m < kPanel) return false;
   // The large operand should be the one that is read in place, and its side should fill the lanes.
   if (problem.n < kPanel) return true;
-  // Narrow weights leave little work to repay staging a tall A, if K is deep enough to repay
-  // writing Y across its rows. Tiles would only have to stage it as weights, which costs more.
-  const bool narrow = problem.n <= 2 * kPanel && problem.m > 8 * problem.n && problem.k >= 512;
+  const RouteTuning& tuning = machine.tuning().routes;
+  const bool narrow = problem.n <= tuning.narrow_columns &&
+                      problem.m > tuning.tall_rows_per_column * problem.n &&
+                      problem.k >= tuning.transposing_depth;
+  // Tiles would only have to stage the tall A as weights, which costs more.
   if (narrow && !uses_tiles(problem, machine)) return true;
   return !problem.y.rows_are_contiguous() && problem.y.columns_are_contiguous() &&
          !has_few_rows(problem, machine);

@@ -22,9 +22,6 @@ bool uses_tiles(const core::Problem& problem, const Machine& machine);
 // the product of a few rows and weights stored [N, K].
 bool streams_a(const core::Problem& problem, const Machine& machine);
 
-// Whether the machine has tile registers, whatever the problem.
-bool has_tiles(const Machine& machine);
-
 // Whether all rows share one reading of the weights.
 bool has_few_rows(const core::Problem& problem, const Machine& machine);
 

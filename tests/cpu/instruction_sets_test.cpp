@@ -54,8 +54,8 @@ class Permission : public ::testing::Test {
   }
 
   const std::array<cpu::Candidate, 2> candidates_{
-      {{{{}, "tiles", nullptr}, [] { return system.has_tiles; }, ask},
-       {{{}, "plain", nullptr}, [] { return true; }}}};
+      {{{{}, "tiles", nullptr, nullptr}, [] { return system.has_tiles; }, ask},
+       {{{}, "plain", nullptr, nullptr}, [] { return true; }}}};
 };
 
 TEST_F(Permission, OnceGrantedMakesTheSetTheDefault) {

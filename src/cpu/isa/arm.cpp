@@ -10,6 +10,7 @@
 
 #include "cpu/isa/candidates.hpp"
 #include "cpu/isa/tables.hpp"
+#include "cpu/tuning.hpp"
 
 namespace tilemul::cpu {
 namespace {
@@ -66,14 +67,14 @@ bool is_made_by_apple() {
 }  // namespace
 
 std::vector<Candidate> architecture_candidates() {
-  Candidate first{{kNeonFloats, "neon-bf16", &kNeonI8mmMx, &kNeonPairs}, has_bf16};
-  Candidate second{{kNeonFloats, "neon-i8mm", &kNeonI8mmMx}, has_i8mm};
+  Candidate first{{kNeonFloats, "neon-bf16", &kNeonTuning, &kNeonI8mmMx, &kNeonPairs}, has_bf16};
+  Candidate second{{kNeonFloats, "neon-i8mm", &kNeonTuning, &kNeonI8mmMx}, has_i8mm};
   // On Apple's cores, BFDOT is slower than the two multiply-adds that it stands for.
   if (is_made_by_apple()) std::swap(first, second);
   return {first,
           second,
-          {{kNeonFloats, "neon-dotprod", &kNeonDotMx}, has_dotprod},
-          {{kNeonFloats, "neon", &kNeonMx}, [] { return true; }}};
+          {{kNeonFloats, "neon-dotprod", &kNeonTuning, &kNeonDotMx}, has_dotprod},
+          {{kNeonFloats, "neon", &kNeonTuning, &kNeonMx}, [] { return true; }}};
 }
 
 }  // namespace tilemul::cpu

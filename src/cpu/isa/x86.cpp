@@ -10,6 +10,7 @@
 #include "cpu/isa/amx_cpuid.hpp"
 #include "cpu/isa/candidates.hpp"
 #include "cpu/isa/tables.hpp"
+#include "cpu/tuning.hpp"
 
 namespace tilemul::cpu {
 namespace {
@@ -84,19 +85,19 @@ bool ask_for_tiles() {
 }  // namespace
 
 std::vector<Candidate> architecture_candidates() {
-  Candidate first{{kAvx512Floats, "avx512-bf16", &kAvx512VnniMx, &kAvx512Pairs, &kAvx512MxPairs},
+  Candidate first{{kAvx512Floats, "avx512-bf16", &kAvx512Tuning, &kAvx512VnniMx, &kAvx512Pairs, &kAvx512MxPairs},
                   has_avx512_bf16};
-  Candidate second{{kAvx512Floats, "avx512-vnni", &kAvx512VnniMx}, has_avx512_vnni};
+  Candidate second{{kAvx512Floats, "avx512-vnni", &kAvx512Tuning, &kAvx512VnniMx}, has_avx512_vnni};
   // On Intel's cores, vdpbf16ps is no faster than the two multiply-adds that it stands for.
   __builtin_cpu_init();
   if (__builtin_cpu_is("intel")) std::swap(first, second);
   return {
-      {{kAvx512Floats, "amx", &kAvx512VnniMx, &kAmxPairs, &kAmxMxPairs}, has_amx, ask_for_tiles},
+      {{kAvx512Floats, "amx", &kAmxTuning, &kAvx512VnniMx, &kAmxPairs, &kAmxMxPairs}, has_amx, ask_for_tiles},
       first,
       second,
-      {{kAvx512Floats, "avx512", &kAvx512Mx}, has_avx512},
-      {{kAvx2Floats, "avx-vnni", &kAvxVnniMx}, has_avx_vnni},
-      {{kAvx2Floats, "avx2", &kAvx2Mx}, has_avx2}};
+      {{kAvx512Floats, "avx512", &kAvx512Tuning, &kAvx512Mx}, has_avx512},
+      {{kAvx2Floats, "avx-vnni", &kAvx2Tuning, &kAvxVnniMx}, has_avx_vnni},
+      {{kAvx2Floats, "avx2", &kAvx2Tuning, &kAvx2Mx}, has_avx2}};
 }
 
 }  // namespace tilemul::cpu

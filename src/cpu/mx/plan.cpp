@@ -199,7 +199,7 @@ std::int64_t Plan::scratch_bytes() const {
 }
 
 bool uses_tiles(const Problem& problem, const Machine& machine) {
-  return multiplies_pairs(problem, machine) && machine.isa->pairs->return_tiles != nullptr;
+  return multiplies_pairs(problem, machine) && machine.has_tiles();
 }
 
 std::int64_t prepared_row_bytes(const Problem& problem, const Machine& machine) {
