@@ -65,9 +65,9 @@ race-floats: command $(PEERS_INSTALLED) $(if $(findstring ggml,$(PEERS)),$(GGML)
 	$(RACE) $(SUITES) --peers $(PEERS) $(FLAGS)
 	$(REPORT)
 
-# Of the float peers, only ONNX Runtime packs constant weights.
+# Of the float peers, only these two pack constant weights.
 race-packed: command $(PEERS_INSTALLED)
-	$(RACE) fused --packed --peers onnxruntime $(FLAGS)
+	$(RACE) fused models --packed --peers onnxruntime,onednn $(FLAGS)
 	$(REPORT)
 
 # ONNX Runtime cannot take a strided cache.

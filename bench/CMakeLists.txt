@@ -14,6 +14,7 @@ set(embedded_files
     peers/ggml_peer.py
     peers/libggml.py
     peers/numpy_peer.py
+    peers/onednn_peer.py
     peers/onnxruntime_peer.py
     peers/protocol.py
     peers/regroup.py

@@ -44,8 +44,8 @@ CLI::App* add_bench(CLI::App& app, BenchOptions& options) {
   bench->add_option("--device", options.device, "Where to run (default: cpu)")->type_name("D");
   bench
       ->add_option("--peers", options.peers,
-                   "Race any of numpy, torch, onnxruntime, ggml, tilemul and tilemul-bf16, or "
-                   "your own kernel as [NAME=]PATH")
+                   "Race any of numpy, torch, onednn, onnxruntime, ggml, tilemul and "
+                   "tilemul-bf16, or your own kernel as [NAME=]PATH")
       ->type_name("P,...")
       ->delimiter(',')
       ->allow_extra_args(false);
@@ -78,14 +78,14 @@ CLI::App* add_bench(CLI::App& app, BenchOptions& options) {
 }
 
 CLI::App* add_sweep(CLI::App& app, SweepOptions& options) {
-  CLI::App* sweep = app.add_subcommand("sweep", "Find products that take longer than larger ones");
+  CLI::App* sweep = app.add_subcommand("sweep", "Find products that take longer than larger or unpacked ones");
   const auto add_list = [&](const char* name, std::vector<std::string>& list, const char* help) {
     sweep->add_option(name, list, help)->type_name("NAME,...")->delimiter(',');
   };
-  add_list("--dtype", options.filter.types, "Any of f32, f16 and bf16 (default: all)");
+  add_list("--dtype", options.filter.types, "Any of f32, f16, bf16 and mxfp4 (default: all)");
   add_list("--layout", options.filter.arrangements,
            "Any of kn, nk, packed and trans-a (default: all)");
-  add_list("--axis", options.filter.axes, "Any of M, N and K (default: all)");
+  add_list("--axis", options.filter.axes, "Any of M, N, K and packing (default: all)");
   sweep->add_option("--threads", options.threads, "The thread count (default: as in `info`)")
       ->type_name("N")
       ->check(CLI::Range(1, 1024).description(""));

@@ -5,10 +5,10 @@ add_library(tilemul_objects OBJECT
   api/boundary.cpp api/context.cpp api/matmul.cpp api/mxfp4.cpp api/packed.cpp
   core/array.cpp core/buffer.cpp core/call.cpp core/conversion.cpp core/failure.cpp
   core/overlap.cpp core/packed.cpp core/problem.cpp core/weights.cpp
-  cpu/affinity.cpp cpu/backend.cpp cpu/block.cpp cpu/cgroups.cpp cpu/depth.cpp cpu/execute.cpp
-  cpu/explain.cpp cpu/gather.cpp cpu/instruction_sets.cpp cpu/machine.cpp cpu/packing.cpp
-  cpu/partition.cpp cpu/plan.cpp cpu/route.cpp cpu/scratch.cpp cpu/thread_count.cpp
-  cpu/thread_pool.cpp cpu/tuning.cpp
+  cpu/affinity.cpp cpu/backend.cpp cpu/block.cpp cpu/caches.cpp cpu/cgroups.cpp cpu/depth.cpp
+  cpu/execute.cpp cpu/explain.cpp cpu/gather.cpp cpu/instruction_sets.cpp cpu/machine.cpp
+  cpu/packing.cpp cpu/partition.cpp cpu/plan.cpp cpu/route.cpp cpu/scratch.cpp
+  cpu/thread_count.cpp cpu/thread_pool.cpp cpu/tuning.cpp
   cpu/mx/convert.cpp cpu/mx/execute.cpp cpu/mx/plan.cpp cpu/mx/prepare.cpp cpu/mx/reader.cpp
   cpu/mx/repair.cpp cpu/mx/tile.cpp cpu/mx/worker.cpp)
 target_include_directories(tilemul_objects PRIVATE . ${PROJECT_SOURCE_DIR}/include)

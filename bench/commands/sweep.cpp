@@ -8,6 +8,7 @@
 #include "bench/errors.hpp"
 #include "bench/output/sweep_plot.hpp"
 #include "bench/output/text.hpp"
+#include "bench/sweep/packing.hpp"
 #include "bench/sweep/series_products.hpp"
 
 namespace tilemul::bench {
@@ -32,6 +33,20 @@ SweptSeries sweep(const Context& context, const Series& series) {
   return {series, result};
 }
 
+// Returns how many layers packing slows.
+std::size_t sweep_packing(const Context& context, const std::vector<Case>& layers) {
+  fmt::print("Speed of packed weights over unpacked, from memory\n");
+  std::size_t losses = 0;
+  for (const Case& layer : layers) {
+    const PackingGain gain = measure_packing(context, layer);
+    fmt::print("  {:<26} {:.2f}{}\n", layer.name, gain.speed.value, gain.is_loss ? "  loss" : "");
+    std::fflush(stdout);
+    losses += gain.is_loss ? 1 : 0;
+  }
+  fmt::print("\npacking slows {} of {}\n", losses, count_of(layers.size(), "layer"));
+  return losses;
+}
+
 void require_written(const std::ofstream& plot, const std::string& path) {
   if (!plot) fail("--plot: {}: {}", path, std::generic_category().message(errno));
 }
@@ -40,6 +55,9 @@ void require_written(const std::ofstream& plot, const std::string& path) {
 
 int run_sweep(const SweepOptions& options) {
   const std::vector<Series> all = sweep_series(options.filter);
+  const std::vector<Case> layers = packing_layers(options.filter);
+  if (all.empty() && layers.empty()) fail("--dtype, --layout and --axis leave nothing to time");
+  if (all.empty() && !options.plot.empty()) fail("--plot: the axis packing has no plot");
   Context context;
   context.set_num_threads(options.threads);
   // Opened now, so that a wrong path does not waste a sweep.
@@ -59,12 +77,15 @@ int run_sweep(const SweepOptions& options) {
     products += series.sizes.size();
     cliffs += results.back().survey.cliffs.size();
   }
-  fmt::print("\n{} among {} in {} series\n", count_of(cliffs, "cliff"),
-             count_of(products, "product"), all.size());
+  if (!all.empty()) {
+    fmt::print("\n{} among {} in {} series\n{}", count_of(cliffs, "cliff"),
+               count_of(products, "product"), all.size(), layers.empty() ? "" : "\n");
+  }
 
   if (plot.is_open()) plot << sweep_plot(results, conditions) << std::flush;
   require_written(plot, options.plot);
-  return cliffs == 0 ? 0 : kExitFailed;
+  const std::size_t losses = layers.empty() ? 0 : sweep_packing(context, layers);
+  return cliffs + losses == 0 ? 0 : kExitFailed;
 }
 
 }  // namespace tilemul::bench

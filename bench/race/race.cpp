@@ -39,8 +39,7 @@ constexpr std::int64_t kLeastColdBytes = std::int64_t{256} << 20;
 std::int64_t rotated_bytes(const Case& problem, const Rules& rules) {
   if (!problem.cold) return 0;
   if (rules.cold_bytes > 0) return rules.cold_bytes;
-  const std::int64_t caches = std::max(last_level_cache_bytes(), support::cpu_info().l3_bytes);
-  const std::int64_t to_read = std::max(kColdCaches * caches, kLeastColdBytes);
+  const std::int64_t to_read = cold_bytes();
   if (problem.b.strides.empty()) return to_read;
   // Gaps are never read, so they push nothing out of the caches.
   return Copies::to_reach(to_read, problem.b.bytes_without_gaps()).count * problem.b.bytes();
@@ -263,6 +262,11 @@ CaseResult too_big(const Case& problem, const Peer& own, const std::string& deta
 }
 
 }  // namespace
+
+std::int64_t cold_bytes() {
+  const std::int64_t caches = std::max(last_level_cache_bytes(), support::cpu_info().l3_bytes);
+  return std::max(kColdCaches * caches, kLeastColdBytes);
+}
 
 bool under_ceiling(const Case& problem, const Outcome& outcome) {
   return (problem.quantize_a == Quantization::none) == (outcome.quantize_a == Quantization::none);

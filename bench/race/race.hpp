@@ -76,4 +76,7 @@ CaseResult race(const Case& problem, std::span<Peer> peers, const Context& conte
 // and goes before each other one as often as after it.
 std::vector<std::size_t> turn_order(std::size_t count, std::size_t round);
 
+// How much the copies of a cold B must hold together on this machine.
+std::int64_t cold_bytes();
+
 }  // namespace tilemul::bench

@@ -87,7 +87,7 @@ PeerSpec own_peer(const std::string& option, int threads) {
 
 bool is_library(const std::string& name) {
   return name == "numpy" || name == "torch" || name == "torch-f32" || name == "onnxruntime" ||
-         name == "ggml";
+         name == "onednn" || name == "ggml";
 }
 
 std::vector<PeerSpec> roster(const std::string& executable, const std::vector<std::string>& names,
@@ -115,6 +115,8 @@ std::vector<PeerSpec> roster(const std::string& executable, const std::vector<st
       add_library("torch-f32", {"protocol", "regroup", "torch_peer"}, "--by-way-of-f32");
     } else if (word == "onnxruntime") {
       add_library("onnxruntime", {"protocol", "onnxruntime_peer"});
+    } else if (word == "onednn") {
+      add_library("onednn", {"protocol", "regroup", "torch_peer", "onednn_peer"});
     } else if (word == "ggml") {
       add_library("ggml", {"protocol", "libggml", "ggml_peer"});
     } else if (word == "tilemulbf16") {
@@ -125,8 +127,8 @@ std::vector<PeerSpec> roster(const std::string& executable, const std::vector<st
       add(own_peer(name, threads));
     } else {
       fail(
-          "--peers: \"{}\" is not numpy, torch, onnxruntime, ggml, tilemul or tilemul-bf16, nor a "
-          "path such as ./{}",
+          "--peers: \"{}\" is not numpy, torch, onednn, onnxruntime, ggml, tilemul or tilemul-bf16, "
+          "nor a path such as ./{}",
           name, name);
     }
   }

@@ -1,6 +1,10 @@
 #include "bench/sweep/series.hpp"
 
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
 #include <algorithm>
+#include <iterator>
 #include <numeric>
 #include <set>
 
@@ -41,21 +45,35 @@ std::vector<Series> shapes_along(SweptAxis axis) {
   return shapes;
 }
 
-template <class Choice, std::size_t Count>
-std::vector<Choice> choose(const std::array<Choice, Count>& all,
-                           const std::vector<std::string>& names, std::string_view option) {
-  std::vector<Choice> chosen;
+// In the order of `names`, and spelt as in `all`.
+std::vector<std::string> choose(const std::vector<std::string>& all,
+                                const std::vector<std::string>& names, std::string_view option) {
+  std::vector<std::string> chosen;
   for (const std::string& name : names) {
-    const auto matches = [&](Choice choice) { return fold(name_of(choice)) == fold(name); };
-    const auto found = std::find_if(all.begin(), all.end(), matches);
-    if (found == all.end()) {
-      std::string known;
-      for (const Choice choice : all) (known += known.empty() ? "" : ", ") += name_of(choice);
-      fail("{}: \"{}\" is not one of {}", option, name, known);
-    }
-    if (std::none_of(chosen.begin(), chosen.end(), matches)) chosen.push_back(*found);
+    const auto matches = [&](const std::string& choice) { return fold(choice) == fold(name); };
+    const auto found = std::ranges::find_if(all, matches);
+    if (found == all.end()) fail("{}: \"{}\" is not one of {}", option, name, fmt::join(all, ", "));
+    if (std::ranges::none_of(chosen, matches)) chosen.push_back(*found);
   }
-  return names.empty() ? std::vector(all.begin(), all.end()) : chosen;
+  return names.empty() ? all : chosen;
+}
+
+// Those of `all` that are named.
+template <class Choice, std::size_t Count>
+std::vector<Choice> named(const std::array<Choice, Count>& all,
+                          const std::vector<std::string>& names) {
+  std::vector<Choice> found;
+  for (const std::string& name : names) {
+    std::ranges::copy_if(all, std::back_inserter(found),
+                         [&](Choice choice) { return name_of(choice) == name; });
+  }
+  return found;
+}
+
+SweepFilter spelt_out(const SweepFilter& filter) {
+  return {choose({"f32", "f16", "bf16", "mxfp4"}, filter.types, "--dtype"),
+          choose({"kn", "nk", "packed", "trans-a"}, filter.arrangements, "--layout"),
+          choose({"M", "N", "K", "packing"}, filter.axes, "--axis")};
 }
 
 }  // namespace
@@ -95,10 +113,10 @@ std::string Series::name() const {
 }
 
 std::vector<Series> sweep_series(const SweepFilter& filter) {
-  const auto types = choose(std::array{Type::f32, Type::f16, Type::bf16}, filter.types, "--dtype");
-  const auto arrangements = choose(kArrangements, filter.arrangements, "--layout");
-  const auto axes =
-      choose(std::array{SweptAxis::m, SweptAxis::n, SweptAxis::k}, filter.axes, "--axis");
+  const SweepFilter chosen = spelt_out(filter);
+  const auto types = named(std::array{Type::f32, Type::f16, Type::bf16}, chosen.types);
+  const auto arrangements = named(kArrangements, chosen.arrangements);
+  const auto axes = named(std::array{SweptAxis::m, SweptAxis::n, SweptAxis::k}, chosen.axes);
   std::vector<Series> all;
   for (const SweptAxis axis : axes) {
     for (Series& series : shapes_along(axis)) {
@@ -112,6 +130,13 @@ std::vector<Series> sweep_series(const SweepFilter& filter) {
     }
   }
   return all;
+}
+
+std::vector<std::string> types_to_pack(const SweepFilter& filter) {
+  const SweepFilter chosen = spelt_out(filter);
+  const bool wanted = std::ranges::count(chosen.axes, "packing") > 0 &&
+                      std::ranges::count(chosen.arrangements, "packed") > 0;
+  return wanted ? chosen.types : std::vector<std::string>();
 }
 
 }  // namespace tilemul::bench

@@ -39,7 +39,9 @@ struct SweepFilter {
   std::vector<std::string> axes;
 };
 
-// Throws InputError for a name that it does not know.
+// These throw InputError for a name that they do not know.
 std::vector<Series> sweep_series(const SweepFilter& filter);
+// The types in which the filter asks for packed weights to be compared with unpacked ones.
+std::vector<std::string> types_to_pack(const SweepFilter& filter);
 
 }  // namespace tilemul::bench

@@ -30,7 +30,7 @@ int index_in(std::string_view name) {
 
 std::unique_ptr<core::Backend> open_device(std::string_view name) {
   if (name == "cpu" || name == "cpu:0") {
-    return std::make_unique<cpu::Backend>(cpu::default_choice(), cpu::detect_caches());
+    return std::make_unique<cpu::Backend>(cpu::default_choice(), cpu::cache_tiers());
   }
   const std::string_view kind = name.substr(0, name.find(':'));
   if (kind == "cuda") return std::make_unique<gpu::Backend>(gpu::nvidia::open(index_in(name)));

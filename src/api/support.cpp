@@ -25,7 +25,7 @@ const cpu::InstructionSet& instruction_set(const std::string& name) {
 
 Context cpu_context(const cpu::InstructionSet& isa, const cpu::Kernel* forced = nullptr,
                     const cpu::mx::Kernel* forced_mx = nullptr) {
-  cpu::Machine machine(isa, cpu::detect_caches());
+  cpu::Machine machine(isa, cpu::cache_tiers()[0].caches);
   machine.forced = forced;
   machine.forced_mx = forced_mx;
   tilemul_context* context = nullptr;
@@ -44,7 +44,7 @@ std::vector<const cpu::InstructionSet*> plainest_first() {
 }  // namespace
 
 CpuInfo cpu_info() {
-  const cpu::Caches caches = cpu::detect_caches();
+  const cpu::Caches caches = cpu::cache_tiers()[0].caches;
   CpuInfo info{cpu::detect_model_name(), {}, caches.l1, caches.l2, caches.l3};
   for (const auto* usable : cpu::usable_instruction_sets()) info.isas.emplace_back(usable->name);
   return info;

@@ -27,7 +27,7 @@ ThreadPool::Length length_of(const core::Problem& problem, const Machine& machin
       quantized ? 0.2 / machine.isa->lanes : cycles_per_multiply(*machine.isa, on_tiles);
   const double per_weight =
       static_cast<double>(problem.mx ? 1 : formats::size_of(problem.b.type)) / 24;
-  // A streaming A waits for memory as weights do.
+  // A streaming A waits for memory as weights do, so the two swap roles.
   const bool swapped = on_tiles && streams_a(problem, machine);
   const auto rows = static_cast<double>(swapped ? problem.n : problem.m);
   const std::int64_t columns = swapped ? problem.m : problem.n;
@@ -55,35 +55,45 @@ void orient(core::Problem& problem, const Machine& machine) {
   problem.canonicalize();
 }
 
-Backend::Backend(const Choice& choice, Caches caches)
-    : machine_(*choice.isa, caches), ask_for_tiles_(choice.ask_for_tiles) {
-  if (ask_for_tiles_ != nullptr) without_tiles_.emplace(*choice.without_tiles, caches);
+Backend::Backend(const Choice& choice, std::span<const CacheTier> tiers)
+    : ask_for_tiles_(choice.ask_for_tiles) {
+  for (const auto& [fewest_threads, caches] : tiers) {
+    tiers_.push_back({fewest_threads, Machine(*choice.isa, caches), std::nullopt});
+    if (ask_for_tiles_ != nullptr) tiers_.back().without_tiles.emplace(*choice.without_tiles, caches);
+  }
 }
 
-const Machine& Backend::machine() const {
-  return without_tiles_ && !ask_for_tiles_() ? *without_tiles_ : machine_;
+const Backend::Tier& Backend::tier_of(int threads) const {
+  const Tier* tier = &tiers_.back();
+  while (tier->fewest_threads > threads) --tier;
+  return *tier;
 }
 
-const Machine& Backend::machine_for(const core::Problem& problem) const {
-  if (!without_tiles_) return machine_;
+const Machine& Backend::granted(const Tier& tier) const {
+  return tier.without_tiles && !ask_for_tiles_() ? *tier.without_tiles : tier.machine;
+}
+
+const Machine& Backend::machine_for(const core::Problem& problem, const Tier& tier) const {
+  if (!tier.without_tiles) return tier.machine;
   const bool on_tiles =
-      problem.mx ? mx::uses_tiles(problem, machine_) : uses_tiles(problem, machine_);
-  return on_tiles ? machine() : machine_;
+      problem.mx ? mx::uses_tiles(problem, tier.machine) : uses_tiles(problem, tier.machine);
+  return on_tiles ? granted(tier) : tier.machine;
 }
 
 template <class Body>
 auto Backend::with_plan(core::Problem& problem, int threads, const Body& body) const {
   // The planner's estimates are floating point too, and must neither trap nor leave flags.
   const StandardFloatMode mode(subnormals_of(problem));
+  const Tier& tier = tier_of(threads);
   if (problem.mx) {
-    const Machine& granted = machine_for(problem);
-    return body(granted, mx::make_plan(problem, granted, threads));
+    const Machine& chosen = machine_for(problem, tier);
+    return body(chosen, mx::make_plan(problem, chosen, threads));
   }
   // Whether tiles pay depends on which way round the product is.
-  orient(problem, machine_);
-  const Machine& granted = machine_for(problem);
-  if (&granted != &machine_) orient(problem, granted);
-  return body(granted, make_plan(problem, granted, threads));
+  orient(problem, tier.machine);
+  const Machine& chosen = machine_for(problem, tier);
+  if (&chosen != &tier.machine) orient(problem, chosen);
+  return body(chosen, make_plan(problem, chosen, threads));
 }
 
 template <class Body>
@@ -101,49 +111,49 @@ void Backend::with_scratch(std::int64_t bytes, const core::Resources& resources,
 }
 
 [[gnu::flatten]] void Backend::matmul(core::Problem& problem, const core::Resources& resources) {
-  with_plan(problem, resources.threads, [&](const Machine& granted, const auto& plan) {
+  with_plan(problem, resources.threads, [&](const Machine& chosen, const auto& plan) {
     with_scratch(plan.scratch_bytes(), resources, [&](std::byte* scratch) {
       const ThreadPool::Length length =
-          plan.workers > 1 ? length_of(problem, granted) : ThreadPool::Length::brief;
+          plan.workers > 1 ? length_of(problem, chosen) : ThreadPool::Length::brief;
       const Team team(pool_, resources.executor, length, subnormals_of(problem));
-      execute(problem, plan, *granted.isa, team, scratch);
+      execute(problem, plan, *chosen.isa, team, scratch);
     });
   });
 }
 
 std::int64_t Backend::workspace_size(core::Problem& problem,
                                      const core::Resources& resources) const {
-  return with_plan(problem, resources.threads, [](const Machine& /*granted*/, const auto& plan) {
+  return with_plan(problem, resources.threads, [](const Machine& /*chosen*/, const auto& plan) {
     return lent_size(plan.scratch_bytes());
   });
 }
 
 std::string Backend::explain(core::Problem& problem, const core::Resources& resources) const {
-  return with_plan(problem, resources.threads, [&](const Machine& granted, const auto& plan) {
-    return text_of(problem, granted, plan);
+  return with_plan(problem, resources.threads, [&](const Machine& chosen, const auto& plan) {
+    return text_of(problem, chosen, plan);
   });
 }
 
 void Backend::gather_matmul(const core::Gather& gather, const core::Resources& resources) {
   const StandardFloatMode mode;
   const core::Problem& problem = gather.problem;
-  const Machine& granted = machine_for(problem);
-  const GatherPlan plan(gather, granted, resources.threads);
+  const Machine& chosen = machine_for(problem, tier_of(resources.threads));
+  const GatherPlan plan(gather, chosen, resources.threads);
   with_scratch(plan.scratch_bytes, resources, [&](std::byte* scratch) {
-    const Team team(pool_, resources.executor, length_of(problem, granted), subnormals_of(problem));
-    execute(gather, plan, granted, team, scratch);
+    const Team team(pool_, resources.executor, length_of(problem, chosen), subnormals_of(problem));
+    execute(gather, plan, chosen, team, scratch);
   });
 }
 
 std::int64_t Backend::gather_workspace_size(const core::Gather& gather,
                                             const core::Resources& resources) const {
   const StandardFloatMode mode;
-  return lent_size(
-      GatherPlan(gather, machine_for(gather.problem), resources.threads).scratch_bytes);
+  const Machine& chosen = machine_for(gather.problem, tier_of(resources.threads));
+  return lent_size(GatherPlan(gather, chosen, resources.threads).scratch_bytes);
 }
 
 void Backend::convert(const core::Conversion& job, const core::Resources& resources) {
-  mx::convert(job, *machine_.isa, Team(pool_, resources.executor), resources.threads);
+  mx::convert(job, *tiers_[0].machine.isa, Team(pool_, resources.executor), resources.threads);
 }
 
 core::PackedLayout Backend::packed_layout(tilemul_dtype weights) const {
@@ -156,7 +166,7 @@ std::shared_ptr<void> Backend::allocate(std::int64_t bytes) {
 }
 
 void Backend::pack(const core::Repacking& job, const core::Resources& resources) {
-  cpu::pack(job, *machine_.isa, Team(pool_, resources.executor), resources.threads);
+  cpu::pack(job, *tiers_[0].machine.isa, Team(pool_, resources.executor), resources.threads);
 }
 
 void Backend::unpack(const core::Repacking& job, const core::Resources& resources) {

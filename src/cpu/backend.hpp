@@ -2,6 +2,8 @@
 #pragma once
 
 #include <optional>
+#include <span>
+#include <vector>
 
 #include "core/backend.hpp"
 #include "cpu/instruction_sets.hpp"
@@ -16,8 +18,8 @@ void orient(core::Problem& problem, const Machine& machine);
 
 class Backend final : public core::Backend {
  public:
-  explicit Backend(const Machine& machine) : machine_(machine) {}
-  Backend(const Choice& choice, Caches caches);
+  explicit Backend(const Machine& machine) : tiers_{{1, machine, std::nullopt}} {}
+  Backend(const Choice& choice, std::span<const CacheTier> tiers);
 
   tilemul_device device() const override { return {TILEMUL_DEVICE_CPU, 0}; }
 
@@ -36,13 +38,22 @@ class Backend final : public core::Backend {
   std::int64_t gather_workspace_size(const core::Gather& gather,
                                      const core::Resources& resources) const override;
 
-  // With all that the operating system grants, which this asks for.
-  const Machine& machine() const;
+  // As one thread sees it, with all that the operating system grants, which this asks for.
+  const Machine& machine() const { return granted(tiers_[0]); }
   ThreadPool& pool() { return pool_; }
 
  private:
+  // The machine as this many threads or more see it.
+  struct Tier {
+    int fewest_threads;
+    Machine machine;
+    std::optional<Machine> without_tiles;  // if the operating system may refuse them
+  };
+
+  const Tier& tier_of(int threads) const;
+  const Machine& granted(const Tier& tier) const;
   // The same, but it asks only if this problem would run on tiles.
-  const Machine& machine_for(const core::Problem& problem) const;
+  const Machine& machine_for(const core::Problem& problem, const Tier& tier) const;
 
   // Returns body(machine, plan), where the plan's type follows that of the weights.
   template <class Body>
@@ -52,9 +63,8 @@ class Backend final : public core::Backend {
   template <class Body>
   void with_scratch(std::int64_t bytes, const core::Resources& resources, const Body& body);
 
-  Machine machine_;
+  std::vector<Tier> tiers_;
   bool (*ask_for_tiles_)() = nullptr;
-  std::optional<Machine> without_tiles_;
   ThreadPool pool_;
   ScratchShelf scratch_;
 };

@@ -5,6 +5,7 @@
 
 #include "core/buffer.hpp"
 #include "cpu/packing.hpp"
+#include "cpu/walks.hpp"
 
 namespace tilemul::cpu {
 namespace {
@@ -14,52 +15,7 @@ using core::kCacheLine;
 
 constexpr std::int64_t kFloat = sizeof(float);
 
-struct Runs {
-  const std::byte* first;
-  std::int64_t count;
-  std::int64_t bytes;
-  std::int64_t stride;
-};
-
-Prefetcher walk(Runs runs, std::int64_t step, std::int64_t stretch = 0) {
-  const auto first = reinterpret_cast<std::uintptr_t>(runs.first);
-  return {.next = first,
-          .step = static_cast<std::uintptr_t>(step),
-          .run = first,
-          .run_bytes = static_cast<std::uintptr_t>(runs.bytes),
-          .run_stride = static_cast<std::uintptr_t>(runs.stride),
-          .runs = runs.count,
-          .stretch = stretch};
-}
-
-// Spreads the runs evenly over `tiles` tiles of `steps` steps each. A run takes a whole number of
-// tiles, or of equal stretches of them.
-Prefetcher paced_walk(Runs runs, const Kernel& kernel, std::int64_t tiles, std::int64_t steps) {
-  const bool on_tiles = kernel.family == Family::outer && kernel.depth_step >= kPanel;
-  // The step of a tile register is long enough alone.
-  const std::int64_t shortest_stretch = on_tiles ? 1 : 8;
-  if (runs.stride == runs.bytes) runs = {runs.first, 1, runs.count * runs.bytes, 0};
-  std::int64_t stretch = steps;
-  if (const std::int64_t parts = ceil_div(runs.count, tiles);
-      kernel.family == Family::outer && steps >= parts * shortest_stretch) {
-    stretch /= parts;
-    tiles *= parts;
-  }
-  // Where there are still more runs, the walk goes across them, one line of each at a time. Beside
-  // tiles that halves the speed, so there the last runs are left out.
-  const auto lead =
-      static_cast<std::int64_t>(reinterpret_cast<std::uintptr_t>(runs.first) % kCacheLine);
-  const std::int64_t lines = ceil_div(lead + runs.bytes, kCacheLine);
-  if (runs.count > std::max(tiles, lines) && runs.stride > 0 && !on_tiles) {
-    return walk({runs.first, lines, runs.count * runs.stride, kCacheLine}, runs.stride, stretch);
-  }
-  const std::int64_t requests =
-      std::max<std::int64_t>(tiles / runs.count, 1) * stretch * kernel.prefetches_per_step;
-  return walk(runs, std::clamp<std::int64_t>(ceil_div(runs.bytes, requests), 1, kCacheLine),
-              stretch);
-}
-
-// For a column-major Y. The sums are transposed in registers, which beats scattering them.
+// Scattering sums into a column-major Y is slow, so squares of them are transposed first.
 void finish_columns(const InstructionSet& isa, Sums sums, std::int64_t rows, std::int64_t columns,
                     const Epilogue& whole) {
   constexpr std::int64_t kSide = 2 * kPanel;
@@ -405,7 +361,7 @@ void BlockWorker::aim_at_next_band(const Chunk& chunk, Range band) {
     strip_.next_a = walk(runs, kCacheLine);
     return;
   }
-  // A takes the place of the weights, and their quicker walk.
+  // A streaming A comes from memory as weights do, so it gets their quicker walk.
   const Kernel& kernel = plan_.kernels[0];
   strip_.next_b = paced_walk(runs, kernel, ceil_div(block_.columns, kernel.columns),
                              ceil_div(chunk.depth, kernel.depth_step));

@@ -1,6 +1,5 @@
 #include "cpu/machine.hpp"
 
-#include <bit>
 #include <fstream>
 
 #ifdef __APPLE__
@@ -11,76 +10,6 @@
 #include "cpu/mx/pairs.hpp"
 
 namespace tilemul::cpu {
-namespace {
-
-#ifdef __aarch64__
-constexpr bool kArm = true;
-#else
-constexpr bool kArm = false;
-#endif
-
-#ifdef __APPLE__
-// 0 if the system does not tell. Some values have 32 bits, and fill the low half.
-std::int64_t system_value(const char* name) {
-  std::int64_t value = 0;
-  std::size_t size = sizeof value;
-  return sysctlbyname(name, &value, &size, nullptr, 0) == 0 ? value : 0;
-}
-
-// The data cache of this level, or 0 if the system does not tell.
-std::int64_t cache_size(const std::string& /*root*/, int level) {
-  // On Apple's own chips the plain names describe the efficiency cores. The others share their L2
-  // with a cluster, and have no L3.
-  if (const std::int64_t sharers = system_value("hw.perflevel0.cpusperl2"); sharers > 0 && kArm) {
-    if (level == 1) return system_value("hw.perflevel0.l1dcachesize");
-    return system_value("hw.perflevel0.l2cachesize") / (level == 2 ? sharers : 1);
-  }
-  const std::array names = {"hw.l1dcachesize", "hw.l2cachesize", "hw.l3cachesize"};
-  return system_value(names[level - 1]);
-}
-#else
-// Counts a mask such as "00000000,0000000f".
-int cpus_in(const std::string& mask_file) {
-  std::ifstream mask(mask_file);
-  int count = 0;
-  for (std::uint32_t word = 0; mask >> std::hex >> word; mask.ignore()) {
-    count += std::popcount(word);
-  }
-  return count;
-}
-
-// The data cache of this level, or 0 if the system does not tell.
-std::int64_t cache_size(const std::string& root, int level) {
-  for (int index = 0;; ++index) {
-    const std::string folder =
-        core::concat(root, "/sys/devices/system/cpu/cpu0/cache/index", index);
-    int its_level = 0;
-    if (!(std::ifstream(folder + "/level") >> its_level)) return 0;
-    if (its_level != level) continue;
-    std::string type;
-    std::int64_t kibibytes = 0;
-    std::ifstream(folder + "/type") >> type;
-    std::ifstream(folder + "/size") >> kibibytes;
-    if (type == "Instruction") continue;
-    // A cluster of Arm cores may share its L2. A virtual machine may claim that all of them do.
-    constexpr int kLargestCluster = 8;
-    const int sharers = kArm && level == 2 ? cpus_in(folder + "/shared_cpu_map") : 1;
-    return (kibibytes << 10) / (sharers > 1 && sharers <= kLargestCluster ? sharers : 1);
-  }
-}
-#endif
-
-}  // namespace
-
-Caches detect_caches(const std::string& root) {
-  Caches caches;
-  int level = 1;
-  for (std::int64_t* size : {&caches.l1, &caches.l2, &caches.l3}) {
-    const std::int64_t bytes = cache_size(root, level++);
-    if (bytes > 0) *size = bytes;
-  }
-  return caches;
-}
 
 std::string detect_model_name(const std::string& root) {
 #ifdef __APPLE__

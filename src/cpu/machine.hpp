@@ -7,21 +7,14 @@
 #include <string>
 #include <vector>
 
+#include "cpu/caches.hpp"
 #include "cpu/kernel.hpp"
 #include "cpu/mx/kernel.hpp"
 #include "cpu/tuning.hpp"
 
 namespace tilemul::cpu {
 
-// In bytes. The defaults serve where the system does not tell.
-struct Caches {
-  std::int64_t l1 = 32 << 10;
-  std::int64_t l2 = 512 << 10;
-  std::int64_t l3 = 8 << 20;
-};
-
-// Tests give a `root` under which /sys and /proc are mocked.
-Caches detect_caches(const std::string& root = "");
+// Tests give a `root` under which /proc is mocked.
 std::string detect_model_name(const std::string& root = "");
 
 class Machine {

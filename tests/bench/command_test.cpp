@@ -168,6 +168,8 @@ TEST_F(CommandLine, MistakesAreNamedBeforeAnythingRuns) {
            {"sweep --dtype f32,f8", "--dtype: \"f8\" is not one of f32, f16, bf16"},
            {"sweep --layout nt", "\"nt\" is not one of kn, nk, packed, trans-a"},
            {"sweep --axis batch", "\"batch\" is not one of M, N, K"},
+           {"sweep --dtype mxfp4 --axis M", "leave nothing to time"},
+           {"sweep --axis packing --plot a.svg", "--plot: the axis packing has no plot"},
            {"sweep --plot absent/plot.svg", "--plot: absent/plot.svg: No such file"},
            {"selftest --device abacus", "abacus"},
            {"list", "source"},
@@ -212,6 +214,18 @@ TEST_F(PythonPeers, ComputeAwkwardCasesPackedOrNot) {
                              ContainsRegex("against torch-f32: .* of 20 cases, 10 not run\n"),
                              ContainsRegex("against onnxruntime: faster in [0-9]+ of 30 cases\n")));
   }
+}
+
+TEST_F(PythonPeers, OnednnComputesPackedLinearLayersAndDeclinesTheRest) {
+  folder_.write("cases.txt", awkward_cases());
+  EXPECT_EQ(tilemul("bench cases.txt --rounds 1 --packed --peers onednn"), 0);
+  EXPECT_THAT(out(), AllOf(HasSubstr("it takes only linear layers"), Not(HasSubstr("WRONG")),
+                           Not(HasSubstr("failed")), Not(HasSubstr("crashed"))));
+  const std::string layer = "bench --shape 3x200x300 --dtype f32 --rounds 2 --peers onednn";
+  EXPECT_EQ(tilemul(layer + " --packed --cold"), 0);
+  EXPECT_THAT(out(), ContainsRegex("against onednn: faster in . of 1 case"));
+  EXPECT_EQ(tilemul(layer), 0);
+  EXPECT_THAT(out(), HasSubstr("only with --packed"));
 }
 
 TEST_F(PythonPeers, ComputeOrDeclineStridedCaches) {

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "bench/output/sweep_plot.hpp"
+#include "bench/sweep/packing.hpp"
 
 namespace tilemul::bench {
 namespace {
@@ -86,6 +87,32 @@ TEST(Series, AreNarrowedByName) {
   }
   EXPECT_THAT(names, ElementsAre("bf16 trans-a 1x1024xK", "bf16 trans-a 8x1024xK",
                                  "bf16 trans-a 64x1024xK"));
+}
+
+TEST(Packing, CoversEveryTypeAtDepthsThatCollideAndOneThatDoesNot) {
+  std::set<std::string> names;
+  for (const Case& layer : packing_layers({})) names.insert(layer.name);
+  EXPECT_EQ(names.size(), 4 * 2 * 4 * 5);
+  EXPECT_THAT(names, testing::IsSupersetOf({"f32 nk 512x4096x4096", "f32 nk 512x4096x4608",
+                                            "f32 kn 4x4096x8192", "mxfp4 int8 1x4096x2048"}));
+  EXPECT_EQ(packing_layers({{"MXFP4"}, {}, {"packing"}}).size(), 2 * 4 * 5);
+  EXPECT_THAT(packing_layers({{}, {}, {"K"}}), IsEmpty());
+  EXPECT_THAT(packing_layers({{}, {"nk"}, {}}), IsEmpty());
+}
+
+TEST(Packing, ALossIsToldFromNoiseWhileTheMachineSwings) {
+  for (int period = 7; period < 30; ++period) {
+    const auto gain = [&](double packed_seconds) {
+      int turn = 0;
+      return compare_packing([&](std::size_t point) {
+        return (point == 0 ? packed_seconds : 1) * (1 + turn++ / period % 2);
+      });
+    };
+    EXPECT_TRUE(gain(1.25).is_loss) << period;
+    EXPECT_DOUBLE_EQ(gain(1.25).speed.value, 0.8) << period;
+    EXPECT_FALSE(gain(1.02).is_loss) << period;
+    EXPECT_FALSE(gain(0.5).is_loss) << period;
+  }
 }
 
 // How often each element occurs. Fails the test unless all are closed, in order.

@@ -14,7 +14,7 @@ namespace {
 TILEMUL_TARGET_SUITE(Mxfp4Bands, cpu_mxfp4_target_names());
 
 Target with_smallest_bands(const std::string& isa) {
-  cpu::Machine machine(cpu::instruction_set_named(isa, "the test"), cpu::detect_caches());
+  cpu::Machine machine(cpu::instruction_set_named(isa, "the test"), cpu::Caches{});
   machine.band_bytes_per_thread = 0;
   return {isa, Context(new tilemul_context(std::make_unique<cpu::Backend>(machine)))};
 }

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "core/integers.hpp"
+#include "cpu/backend.hpp"
 #include "cpu/instruction_sets.hpp"
 #include "cpu/mx/plan.hpp"
 
@@ -101,6 +102,31 @@ TEST(Plan, ArithmeticDoesNotDependOnThreads) {
                 arithmetic(make_plan(problem, machine, 1)));
     }
   });
+}
+
+// A thread's share of the caches follows the number of threads.
+TEST(Plan, ArithmeticDoesNotDependOnCaches) {
+  for_random_problems([](const Problem& problem, const cpu::Machine& machine) {
+    const cpu::Machine other(*machine.isa, {24 << 10, 640 << 10, 30 << 20});
+    EXPECT_EQ(better_transposed(problem, other), better_transposed(problem, machine));
+    EXPECT_EQ(arithmetic(make_plan(problem, other, 2)), arithmetic(make_plan(problem, machine, 2)));
+  });
+}
+
+TEST(Plan, FollowsTheCachesThatItsThreadsWillHave) {
+  const std::array<cpu::CacheTier, 2> tiers{
+      {{1, {48 << 10, 2 << 20, 100 << 20}}, {5, {24 << 10, 1 << 20, 100 << 20}}}};
+  for (const cpu::InstructionSet* isa : cpu::built_instruction_sets()) {
+    const cpu::Backend backend(cpu::Choice{isa}, tiers);
+    Problem problem = product(512, 16384, 4096, Type::f32, Layout::packed);
+    const auto plan_for = [&](int threads, const cpu::CacheTier& tier) {
+      const cpu::Machine machine(*isa, tier.caches);
+      return explain(problem, machine, make_plan(problem, machine, threads));
+    };
+    EXPECT_EQ(backend.explain(problem, {.threads = 4}), plan_for(4, tiers[0]));
+    EXPECT_EQ(backend.explain(problem, {.threads = 5}), plan_for(5, tiers[1]));
+    EXPECT_NE(plan_for(5, tiers[0]), plan_for(5, tiers[1]));
+  }
 }
 
 TEST(Plan, PackedArithmeticDependsOnDepthAlone) {
