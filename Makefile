@@ -90,20 +90,22 @@ sweep: command
 
 # Thinned tests draw their cases from this, so that each commit runs others.
 export TILEMUL_TEST_SEED ?= $(shell git rev-parse --short=8 HEAD 2>/dev/null || echo 0)
+# Without cached bytecode, each process that imports PyTorch compiles it again, for five seconds.
+unexport PYTHONDONTWRITEBYTECODE
 # scripts/check-skips.py reads the reports.
 define run_tests
 @echo "TILEMUL_TEST_SEED=$(TILEMUL_TEST_SEED)"
-ctest --preset $(1) -j $(JOBS) $(if $(FILTER),-R '$(FILTER)') $(LEFT_OUT) \
+ctest --preset $(1) -j $(JOBS) $(if $(FILTER),-R '$(FILTER)') \
   --output-junit $(abspath build/reports/$@.xml) --test-output-size-passed 10000000
 endef
 
-check test-cpu: PARTS := cpu
-check: LEFT_OUT := $(if $(filter x86_64 arm64 aarch64,$(shell uname -m)),-E portable)
+check: PARTS := cpu $(if $(filter x86_64 arm64 aarch64,$(shell uname -m)),,portable)
+test-cpu: PARTS := cpu portable
 test-emulated: PARTS := emulated
 test-gpu: PARTS := gpu
 test-python: PARTS := python
 test-command: PARTS := command
-test: PARTS := cpu emulated gpu python command
+test: PARTS := cpu portable emulated gpu python command
 asan: PARTS := asan
 tsan: PARTS := tsan
 sanitize: PARTS := asan tsan
@@ -117,7 +119,8 @@ test test-command: $(PYTHON_VENV)/installed-for-command $(PYTHON_VENV)/lib/ggml/
 check test test-cpu test-emulated test-gpu test-python test-command sanitize asan tsan:
 	@scripts/setup.sh build test $(call has,emulated gpu command)
 	@$(if $(call has,gpu),scripts/setup.sh amd || echo "Going on without a compiler for AMD's GPUs")
-	cmake --preset test -DTILEMUL_TEST_PARTS='$(subst $() ,;,$(PARTS))' $(call gpus_if,$(call has,gpu)) \
+	cmake --preset test -DTILEMUL_TEST_PARTS='$(subst $() ,;,$(strip $(PARTS)))' \
+	  -DTILEMUL_TEST_BY_NAME=$(call on_if,$(FILTER)) $(call gpus_if,$(call has,gpu)) \
 	  -DTILEMUL_BUILD_COMMAND=$(call on_if,$(call has,gpu command asan)) \
 	  -DTILEMUL_BUILD_PYTHON=$(call on_if,$(call has,gpu python)) \
 	  -DPython_EXECUTABLE=$(abspath $(PYTHON_VENV))/bin/python $(CMAKE_FLAGS)

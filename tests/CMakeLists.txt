@@ -1,7 +1,8 @@
 # CONTRIBUTING.md says what each folder and each part is for. A part's tests have its name as their
 # label, and a file named *_test.cpp or test_*.py is picked up without being listed.
-set(TILEMUL_TEST_PARTS "cpu;emulated;gpu;python;command" CACHE STRING
-    "The parts of the tests to build: cpu, emulated, gpu, python, command, asan and tsan")
+set(TILEMUL_TEST_PARTS "cpu;portable;emulated;gpu;python;command" CACHE STRING
+    "Any of cpu, portable (which adds those kernels to it), emulated, gpu, python, command, asan and tsan")
+option(TILEMUL_TEST_BY_NAME "List each test in CTest, and not shards of them" OFF)
 foreach(part ${TILEMUL_TEST_PARTS})
   set(wants_${part} ON)
 endforeach()
@@ -84,7 +85,10 @@ endif()
 
 set(on_a_real_gpu */cuda*:*/hip*)
 if(wants_cpu)
-  tilemul_discover_tests(tilemul_tests cpu -${on_a_real_gpu})
+  tilemul_add_tests(Cpu tilemul_tests cpu 7 -*portable*:${on_a_real_gpu})
+  if(wants_portable)
+    tilemul_add_tests(Portable tilemul_tests cpu 3 *portable*)
+  endif()
   add_test(NAME Layers.KernelsAndTheLibraryIncludeOnlyWhatTheyMay
            COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/layers_test.sh ${PROJECT_SOURCE_DIR}/src)
   set_tests_properties(Layers.KernelsAndTheLibraryIncludeOnlyWhatTheyMay PROPERTIES LABELS cpu)

@@ -25,6 +25,16 @@ function(tilemul_add_shards name program filter)
   endforeach()
 endfunction()
 
+# Starting a large program for each of its tests takes longer than most of them, so they run in
+# shards unless they are to be picked by name.
+function(tilemul_add_tests name program label shards filter)
+  if(TILEMUL_TEST_BY_NAME)
+    tilemul_discover_tests(${program} ${label} ${filter})
+  else()
+    tilemul_add_shards(${name} ${program} ${filter} LABEL ${label} SHARDS ${shards})
+  endif()
+endfunction()
+
 # One test for each file in the folder. The rest is their environment.
 function(tilemul_add_pytest name label folder)
   file(GLOB files CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/${folder}/test_*.py)

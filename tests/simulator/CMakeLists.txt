@@ -87,8 +87,8 @@ if(EXISTS ${cute}/installed)
                COMPILE_DEFINITIONS TILEMUL_HAS_CUTE)
 endif()
 
-tilemul_discover_tests(tilemul_simulated_tests nvidia *simulated_h100*:*simulated_a100*:Nvidia*)
-tilemul_discover_tests(tilemul_simulated_tests amd *simulated_gfx*:Amd*)
+tilemul_add_tests(Nvidia tilemul_simulated_tests nvidia 7 *simulated_h100*:*simulated_a100*:Nvidia*)
+tilemul_add_tests(Amd tilemul_simulated_tests amd 7 *simulated_gfx*:Amd*)
 
 # These tests call the primitives themselves.
 file(GLOB amd_tests CONFIGURE_DEPENDS ../gpu/simulated_amd_*_test.cpp)
