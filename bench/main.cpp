@@ -78,7 +78,8 @@ CLI::App* add_bench(CLI::App& app, BenchOptions& options) {
 }
 
 CLI::App* add_sweep(CLI::App& app, SweepOptions& options) {
-  CLI::App* sweep = app.add_subcommand("sweep", "Find products that take longer than larger or unpacked ones");
+  CLI::App* sweep =
+      app.add_subcommand("sweep", "Find products that take longer than larger or unpacked ones");
   const auto add_list = [&](const char* name, std::vector<std::string>& list, const char* help) {
     sweep->add_option(name, list, help)->type_name("NAME,...")->delimiter(',');
   };

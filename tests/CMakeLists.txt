@@ -54,7 +54,7 @@ list(FILTER test_sources EXCLUDE REGEX "/gpu/simulated_[^/]*$")  # see simulator
 if(CMAKE_CROSSCOMPILING)
   # The rest run no kernel, so the host's results hold for Arm.
   list(FILTER test_sources INCLUDE REGEX "/(conformance|cpu|formats)/[^/]*$")
-  list(FILTER test_sources EXCLUDE REGEX "/(amx.*|partition|plan|scratch|thread_count)_test.cpp$")
+  list(FILTER test_sources EXCLUDE REGEX "/(amx.*|partition|plan|scratch|thread_count|tuning)_test.cpp$")
 endif()
 
 # These are compiled once. The emulators, the simulator and the sanitizers link the same objects.

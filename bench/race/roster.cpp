@@ -127,7 +127,8 @@ std::vector<PeerSpec> roster(const std::string& executable, const std::vector<st
       add(own_peer(name, threads));
     } else {
       fail(
-          "--peers: \"{}\" is not numpy, torch, onednn, onnxruntime, ggml, tilemul or tilemul-bf16, "
+          "--peers: \"{}\" is not numpy, torch, onednn, onnxruntime, ggml, tilemul or "
+          "tilemul-bf16, "
           "nor a path such as ./{}",
           name, name);
     }

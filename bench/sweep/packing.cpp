@@ -71,8 +71,9 @@ PackingGain compare_packing(const PointTimer& time) {
 PackingGain measure_packing(const Context& context, const Case& layer) {
   const Operands operands(layer, context.num_threads(), cold_bytes());
   const auto product = [&](bool packed) {
-    const Task task{layer, operands.a.path(), operands.b.path(), operands.y.path(), "",
-                    operands.b_copies, packed};
+    const Task task{
+        layer, operands.a.path(), operands.b.path(), operands.y.path(), "", operands.b_copies,
+        packed};
     return TilemulProduct(context, task, Weights::as_given);
   };
   std::array products{product(true), product(false)};

@@ -29,7 +29,9 @@ struct PackCall {
         resources(resources_of(*context, options.executor, options.stream)),
         weights(core::make_weights(backend.device(), b, options)) {}
 
-  core::PackedLayout layout() const { return backend.packed_layout(weights.source->dtype); }
+  core::PackedLayout layout() const {
+    return backend.packed_layout(weights.source->dtype, core::depth_of(weights.dims()));
+  }
   std::int64_t data_size() const { return core::Packed::size_of(weights, layout()); }
 
   // With room to align the caller's memory.

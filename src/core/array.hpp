@@ -24,7 +24,7 @@ enum class Accepts { floats, weights, mxfp4, scales, index };
 
 // What a backend pads each matrix of packed weights to.
 struct PackedLayout {
-  std::int64_t depth_multiple;
+  std::int64_t depth;
   std::int64_t column_multiple;
 };
 

@@ -15,7 +15,7 @@ std::int64_t unit_of(const tilemul_view& view) {
 std::int64_t column_units(const tilemul_view& view, std::int64_t depth, PackedLayout layout) {
   namespace mx = formats::mx;
   if (view.dtype == TILEMUL_MXFP4) return depth / mx::kBlock * mx::block_bytes(mx::Layout::packed);
-  return round_up(depth, layout.depth_multiple);
+  return layout.depth;
 }
 
 // Bytes, padding included, or -1 if they overflow.

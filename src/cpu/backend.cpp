@@ -59,7 +59,8 @@ Backend::Backend(const Choice& choice, std::span<const CacheTier> tiers)
     : ask_for_tiles_(choice.ask_for_tiles) {
   for (const auto& [fewest_threads, caches] : tiers) {
     tiers_.push_back({fewest_threads, Machine(*choice.isa, caches), std::nullopt});
-    if (ask_for_tiles_ != nullptr) tiers_.back().without_tiles.emplace(*choice.without_tiles, caches);
+    if (ask_for_tiles_ != nullptr)
+      tiers_.back().without_tiles.emplace(*choice.without_tiles, caches);
   }
 }
 
@@ -156,8 +157,8 @@ void Backend::convert(const core::Conversion& job, const core::Resources& resour
   mx::convert(job, *tiers_[0].machine.isa, Team(pool_, resources.executor), resources.threads);
 }
 
-core::PackedLayout Backend::packed_layout(tilemul_dtype weights) const {
-  return cpu::packed_layout(weights);
+core::PackedLayout Backend::packed_layout(tilemul_dtype weights, std::int64_t depth) const {
+  return cpu::packed_layout(weights, depth);
 }
 
 std::shared_ptr<void> Backend::allocate(std::int64_t bytes) {

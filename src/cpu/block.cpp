@@ -256,7 +256,7 @@ Panels BlockWorker::staged_panels(const Chunk& chunk) const {
   if (!plan_.in_pairs) return {staged_b_, kPanel * kFloat, kPanel * kFloat * chunk.depth};
   // A sweep kernel pairs the rows itself.
   const std::int64_t step = plan_.route == Route::swept ? kPanel * 2 : kPanel * 4;
-  return {staged_b_, step, packed_offset(Type::bf16, chunk.depth, 0, kPanel)};
+  return {staged_b_, step, panel_depth(Type::bf16, chunk.depth) * kPanel * plan_.staged_size()};
 }
 
 void BlockWorker::stage_b(const Chunk& chunk, Range group) {

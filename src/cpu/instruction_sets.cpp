@@ -19,7 +19,8 @@ const std::vector<Candidate>& candidates() {
 #ifdef TILEMUL_HAS_CANDIDATES
     *all = architecture_candidates();
 #endif
-    all->push_back({{kPortableFloats, "portable", &kPortableTuning, &kPortableMx}, [] { return true; }});
+    all->push_back(
+        {{kPortableFloats, "portable", &kPortableTuning, &kPortableMx}, [] { return true; }});
     return all;
   }();
   return *list;

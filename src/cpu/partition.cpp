@@ -90,12 +90,13 @@ class Partitioner {
             cut_to_fit(problem_.n, rules_.max_columns, rules_.column_multiple)};
   }
 
-  // Of a product that is small enough for threads to be in doubt. Its weights are in a cache, which
-  // serves them twice as fast as the rules expect.
+  // Of a product that is small enough for threads to be in doubt. Memory serves one core half as
+  // fast as the rules expect, and its own caches twice as fast.
   double cost_alone() const {
     const std::int64_t n = plan_.route == Route::dot ? problem_.n : round_up(problem_.n, kPanel);
-    return real(matrices_) * (cost(problem_.m, n, problem_.k) -
-                              real(n) * real(problem_.k) * rules_.per_b_element / 2);
+    const double weights = real(n) * real(problem_.k) * rules_.per_b_element;
+    return real(matrices_) *
+           (cost(problem_.m, n, problem_.k) + (is_layer(problem_) ? weights : -weights / 2));
   }
 
   // Then one core writes Y sooner than two could pass its lines between them.

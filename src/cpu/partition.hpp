@@ -7,6 +7,12 @@
 
 namespace tilemul::cpu {
 
+// One B for all rows is a layer's weights. A model's other layers push them out of the caches
+// between calls, however small they are. A batch of small matrices was more likely just computed.
+inline bool is_layer(const core::Problem& problem) {
+  return problem.batch.count() == 1;
+}
+
 // What a route asks of its blocks, and roughly what they cost it, in cycles.
 struct BlockRules {
   std::int64_t max_rows;

@@ -2,12 +2,10 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 
 #include "core/buffer.hpp"
 #include "core/integers.hpp"
 #include "cpu/depth.hpp"
-#include "cpu/packing.hpp"
 #include "cpu/partition.hpp"
 #include "cpu/route.hpp"
 #include "cpu/work_queue.hpp"
@@ -22,7 +20,6 @@ using core::round_up;
 
 constexpr std::int64_t kFloat = sizeof(float);
 constexpr std::int64_t kMaxBlockRows = 1024;
-constexpr std::int64_t kPage = 4096;
 
 std::int64_t weight_size(const Problem& problem) {
   return formats::size_of(problem.b.type);
@@ -47,14 +44,6 @@ std::int64_t column_multiple(const Problem& problem, const Plan& plan) {
   return plan.route == Route::swept ? plan.kernels.back().columns : kPanel;
 }
 
-// Packed panels lie K apart. If that is a multiple of a large power of two, the chunks that a block
-// reads again and again share a few sets of L2, and may fill three quarters of its 16 ways.
-std::int64_t columns_without_conflicts(const Problem& problem, const Machine& machine) {
-  const std::int64_t way = machine.caches.l2 / 16;
-  const std::int64_t stride = packed_offset(problem.b.type, problem.k, 0, kPanel);
-  return 12 * kPanel * way / std::gcd(stride, way);
-}
-
 // Tiles outrun L3, so a block's sums must stay in L2. It is about square, and they take half.
 std::int64_t tile_block_rows(const Machine& machine) {
   const std::int64_t strip = machine.isa->pairs->kernels[0].rows;
@@ -67,9 +56,7 @@ std::int64_t tile_block_columns(const Problem& problem, const Machine& machine, 
   // The sums, this chunk of the weights and the next fill three quarters of L2.
   const std::int64_t column_bytes =
       tile_block_rows(machine) * kFloat + 2 * plan.chunk * plan.staged_size();
-  std::int64_t columns = usable_l2(machine) * 3 / 4 / column_bytes;
-  if (problem.b_is_packed) columns = std::min(columns, columns_without_conflicts(problem, machine));
-  return columns;
+  return usable_l2(machine) * 3 / 4 / column_bytes;
 }
 
 std::int64_t most_block_columns(const Problem& problem, const Machine& machine, const Plan& plan) {
@@ -83,10 +70,8 @@ std::int64_t most_block_columns(const Problem& problem, const Machine& machine, 
   // A chunk of a block's weights fills half of L2, or shares that with the next.
   const bool shares = plan.route == Route::staged && problem.m <= tuning.prefetch.most_rows &&
                       l2 > tuning.blocks.small_l2;
-  std::int64_t columns = std::min(l2 / (shares ? 4 : 2) / plan.staged_size() / plan.chunk,
+  return std::min(l2 / (shares ? 4 : 2) / plan.staged_size() / plan.chunk,
                   tuning.blocks.most_columns);
-  if (plan.route == Route::packed) columns = std::min(columns, columns_without_conflicts(problem, machine));
-  return columns;
 }
 
 // Few rows stay together, unless Y outweighs the weights or is one tile wide.
@@ -100,18 +85,18 @@ BlockRules block_rules(const Problem& problem, const Machine& machine, const Pla
   const BlockTuning& tuning = machine.tuning().blocks;
   const std::int64_t multiple = column_multiple(problem, plan);
   const bool stages_blocks = plan.route == Route::staged && !has_few_rows(problem, machine);
-  return {.max_rows = plan.on_tiles ? tile_block_rows(machine)
-                                    : round_up(kMaxBlockRows, plan.tallest_strip),
-          .max_columns =
-              std::max(round_down(most_block_columns(problem, machine, plan), multiple), multiple),
-          .row_multiple = row_multiple(problem, machine, plan),
-          .column_multiple = multiple,
-          .per_multiply = cycles_per_multiply(*machine.isa, plan.in_pairs),
-          .per_a_element =
-              plan.on_tiles ? machine.tuning().tiles.per_a_element : tuning.per_a_element,
-          .per_b_element = static_cast<double>(weight_size(problem)) * tuning.per_weight_byte +
-                           (stages_blocks ? tuning.per_staged_weight : 0),
-          .per_b_run = problem.b.rows_are_contiguous() ? tuning.per_weight_run : 0};
+  return {
+      .max_rows =
+          plan.on_tiles ? tile_block_rows(machine) : round_up(kMaxBlockRows, plan.tallest_strip),
+      .max_columns =
+          std::max(round_down(most_block_columns(problem, machine, plan), multiple), multiple),
+      .row_multiple = row_multiple(problem, machine, plan),
+      .column_multiple = multiple,
+      .per_multiply = cycles_per_multiply(*machine.isa, plan.in_pairs),
+      .per_a_element = plan.on_tiles ? machine.tuning().tiles.per_a_element : tuning.per_a_element,
+      .per_b_element = static_cast<double>(weight_size(problem)) * tuning.per_weight_byte +
+                       (stages_blocks ? tuning.per_staged_weight : 0),
+      .per_b_run = problem.b.rows_are_contiguous() ? tuning.per_weight_run : 0};
 }
 
 std::int64_t group_columns(const Problem& problem, const Machine& machine, const Plan& plan) {
@@ -128,6 +113,22 @@ std::int64_t group_columns(const Problem& problem, const Machine& machine, const
   return std::min(std::max(round_down(fitting, multiple), multiple), plan.block_columns);
 }
 
+// Requests slow a kernel whose weights are in L2 already.
+bool waits_for_memory(const Problem& problem, const Machine& machine, const Plan& plan,
+                      double bytes) {
+  const std::int64_t cached = is_layer(problem) ? machine.tuning().prefetch.least_layer_bytes
+                                                : machine.caches.l2 * std::min(plan.workers, 2);
+  return bytes > static_cast<double>(cached);
+}
+
+bool reads_best_unaided(const Problem& problem, const PrefetchTuning& tuning, const Plan& plan) {
+  const bool widens = problem.b.type != Type::f32 && !plan.in_pairs;
+  if (widens && problem.m > tuning.unaided_widening_rows) return false;
+  if (plan.route == Route::packed) return problem.m <= tuning.unaided_packed_rows;
+  return plan.route == Route::dot && problem.m <= tuning.unaided_dot_rows &&
+         plan.chunk * weight_size(problem) >= tuning.unaided_stream_bytes;
+}
+
 bool should_prefetch(const Problem& problem, const Machine& machine, const Plan& plan) {
   const PrefetchTuning& tuning = machine.tuning().prefetch;
   // Sweep kernels have their own way.
@@ -136,17 +137,15 @@ bool should_prefetch(const Problem& problem, const Machine& machine, const Plan&
   const std::int64_t width = plan.streams_a ? problem.m : problem.n;
   const double bytes = static_cast<double>(problem.batch.count()) * static_cast<double>(problem.k) *
                        static_cast<double>(width * weight_size(problem));
-  // Weights that fit in the L2 of a core or two are probably there.
-  if (bytes <= static_cast<double>(machine.caches.l2 * std::min(plan.workers, 2))) return false;
+  if (!waits_for_memory(problem, machine, plan, bytes)) return false;
   if (plan.on_tiles) return !plan.streams_a || problem.k < machine.tuning().tiles.streaming_chunk;
+  if (reads_best_unaided(problem, tuning, plan)) return false;
 
-  const bool packed = plan.route == Route::packed;
-  const std::int64_t stream_bytes = plan.route == Route::dot ? plan.chunk * weight_size(problem) : 0;
-  if (problem.m <= tuning.unaided_rows && (packed || stream_bytes >= kPage)) return false;
-  const bool read_once = packed ? problem.m == 1
-                                : problem.m <= plan.tallest_strip && stream_bytes >= tuning.long_stream_bytes;
+  const bool long_streams = plan.chunk * weight_size(problem) >= tuning.long_stream_bytes;
+  const bool read_once = plan.route == Route::dot ? problem.m <= plan.tallest_strip && long_streams
+                                                  : plan.route == Route::packed && problem.m == 1;
   if (!read_once) return true;
-  // Even so, requests pay only with several rows or with weights in memory.
+  // A lone row gains too little from requests to risk them on weights that L3 could hold.
   return tuning.has_time_for_requests &&
          (problem.m > 1 || 2 * bytes > static_cast<double>(machine.caches.l3));
 }

@@ -90,9 +90,9 @@ Route choose_route(const Problem& problem, const Machine& machine) {
   const Matrix& b = problem.b;
   const bool pairs = has_pairs(problem, machine);
   const bool few_rows = has_few_rows(problem, machine);
-  // Many rows repay widening the weights once.
   if (problem.b_is_packed) {
-    return few_rows || b.type == Type::f32 || pairs ? Route::packed : Route::staged;
+    const bool widens = b.type != Type::f32 && !pairs;
+    return widens && !few_rows && !tuning.widens_for_free ? Route::staged : Route::packed;
   }
   if (!few_rows) return Route::staged;
   if (b.rows_are_contiguous() && (problem.n > 1 || !b.columns_are_contiguous())) {

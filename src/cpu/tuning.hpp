@@ -19,6 +19,8 @@ struct RouteTuning {
   std::int64_t streamed_rows = 48;
   std::int64_t swept_rows = 32;
   std::int64_t dot_rows = 48;
+  // Many rows repay widening packed weights once, unless the core widens beside its multiplies.
+  bool widens_for_free = false;
   // Streamed weights are widened, which forgoes the speed of pairs.
   std::int64_t streamed_rows_beside_pairs = 12;
 
@@ -47,7 +49,8 @@ struct RouteTuning {
 // The longest chunk and the shortest segment of K, on each route.
 struct DepthTuning {
   // Panels take chunks as deep as lets a row of the strip of A have this much of L1. Up to
-  // `shallow_rows`, staged weights take shallow chunks, whose rows are longer and better prefetched.
+  // `shallow_rows`, staged weights take shallow chunks, whose rows are longer and better
+  // prefetched.
   std::int64_t panel_row_bytes = 1024;
   std::int64_t shallow_row_bytes = 1024;
   std::int64_t shallow_rows = 128;
@@ -63,8 +66,8 @@ struct DepthTuning {
   std::int64_t dot_chunk_of_more_f32_rows = 1024;
   std::int64_t dot_segment = 4096;
 
-  // Each segment leaves a whole block of sums to be added, so segments grow with the rows. A shallow
-  // K still gets two, since threads share rows of the weights better than columns.
+  // Each segment leaves a whole block of sums to be added, so segments grow with the rows. A
+  // shallow K still gets two, since threads share rows of the weights better than columns.
   std::int64_t sweep_chunk = 1024;
   std::int64_t sweep_segment = 256;
   std::int64_t sweep_segment_of_shallow_k = 96;
@@ -106,9 +109,16 @@ struct PrefetchTuning {
   // are so wide that they leave time for requests.
   std::int64_t long_stream_bytes = 2048;
   bool has_time_for_requests = false;
-  // A kernel reads several streams, but its requests make only one. Where that is the slower way to
-  // read memory, this many rows go without requests, on streams of at least a page.
-  std::int64_t unaided_rows = 0;
+  // Smaller layers are over before requests could help.
+  std::int64_t least_layer_bytes = 64 << 10;
+
+  // Some cores read memory fastest when left alone. There, this many rows go without requests: on
+  // packed weights, and on [N, K] with rows of this length. Kernels that widen their weights are
+  // bound by arithmetic sooner.
+  std::int64_t unaided_packed_rows = 0;
+  std::int64_t unaided_dot_rows = 0;
+  std::int64_t unaided_stream_bytes = 4096;
+  std::int64_t unaided_widening_rows = 0;
 };
 
 // For a set with tile registers.
@@ -151,6 +161,7 @@ struct Tuning {
 extern const Tuning kPortableTuning;
 extern const Tuning kAvx2Tuning;
 extern const Tuning kAvx512Tuning;
+extern const Tuning kZen5Tuning;
 extern const Tuning kAmxTuning;
 extern const Tuning kNeonTuning;
 

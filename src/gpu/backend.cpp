@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "core/buffer.hpp"
+#include "core/integers.hpp"
 #include "gpu/execute.hpp"
 #include "gpu/mx_operand.hpp"
 #include "gpu/operands.hpp"
@@ -56,8 +57,9 @@ std::string Backend::explain(core::Problem& problem, const core::Resources&) con
   return gpu::explain(problem, device_, plan);
 }
 
-core::PackedLayout Backend::packed_layout(tilemul_dtype weights) const {
-  return weights == TILEMUL_MXFP4 ? kPackedMxLayout : kPackedLayout;
+core::PackedLayout Backend::packed_layout(tilemul_dtype weights, std::int64_t depth) const {
+  if (weights == TILEMUL_MXFP4) return {depth, kPackedMxGroup};
+  return {core::round_up(depth, kPackedMultiple), kPackedMultiple};
 }
 
 std::shared_ptr<void> Backend::allocate(std::int64_t bytes) {

@@ -22,7 +22,7 @@ MxOperand describe_in_place(const mx::Matrix& matrix) {
 }
 
 MxOperand describe_packed(std::byte* data, std::int64_t blocks) {
-  constexpr std::int64_t kGroup = kPackedMxLayout.column_multiple;
+  constexpr std::int64_t kGroup = kPackedMxGroup;
   const std::int64_t group = kGroup * blocks * mx::block_bytes(mx::Layout::packed);
   return {.codes = data,
           .scales = data + kGroup * blocks * mx::kCodeBytes,

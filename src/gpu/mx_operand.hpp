@@ -9,7 +9,7 @@ namespace tilemul::gpu {
 
 // Each 16 columns have their codes in AITER's order, and then their scales, block by block. A warp
 // reads both from consecutive addresses.
-inline constexpr core::PackedLayout kPackedMxLayout{formats::mx::kBlock, 16};
+inline constexpr std::int64_t kPackedMxGroup = 16;
 
 // `codes` and `scales` say which of a batch's offsets are this matrix's.
 MxOperand describe_mx(const formats::mx::Matrix& matrix, std::int64_t k, const Slice& slice,

@@ -9,7 +9,7 @@ namespace tilemul::gpu {
 
 core::Matrix packed_matrix(std::byte* data, Type type, std::int64_t k) {
   const std::int64_t size = formats::size_of(type);
-  return {data, type, size, core::round_up(k, kPackedLayout.depth_multiple) * size};
+  return {data, type, size, core::round_up(k, kPackedMultiple) * size};
 }
 
 Operand describe_rows(const core::Matrix& matrix) {

@@ -8,7 +8,7 @@
 namespace tilemul::gpu {
 
 // [N, K], with each line padded to 16 bytes. Every kernel reads that at full speed.
-inline constexpr core::PackedLayout kPackedLayout{8, 8};
+inline constexpr std::int64_t kPackedMultiple = 8;  // of both K and N
 
 // Packed weights of this depth, as a strided [K, N].
 core::Matrix packed_matrix(std::byte* data, Type type, std::int64_t k);

@@ -81,7 +81,7 @@ TEST(ShapeErrors, SizesThatOverflow) {
 
 TEST(ShapeErrors, WeightsTooLargeForMemory) {
   const float one = 1;
-  const View b(&one, {1 << 29, 1 << 29}, {0, 0});
+  const View b(&one, {1 << 28, 1 << 28}, {0, 0});
   EXPECT_TRUE(is_refused([&] { pack(Context(), b); }, {}, TILEMUL_OUT_OF_MEMORY));
 }
 

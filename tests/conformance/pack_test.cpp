@@ -1,6 +1,7 @@
 // Packed weights: they convert back without loss, stay small, and can be used in parts.
 #include "harness/call.hpp"
 #include "harness/random_product.hpp"
+#include "harness/regimes.hpp"
 #include "harness/targets.hpp"
 
 namespace tilemul::test {
@@ -83,19 +84,35 @@ TEST_P(Pack, TheFlagsAreAppliedWhenPacking) {
   expect_holds(target_, pack_array(target_, b, {.trans_b = true}), transposed(b));
 }
 
-TEST_P(Pack, TakesAtMostTwoPercentMoreThanBPlusEdgePadding) {
+TEST_P(Pack, TakesLittleMoreThanBPlusEdgePadding) {
   for (const DType type : kTypes) {
-    const Packed packed = pack_array(target_, filled({1024, 1536}, 1, type));
-    const auto bytes = static_cast<double>(1024 * 1536 * size_of(type));
-    EXPECT_GE(packed.nbytes(), bytes);
-    EXPECT_LE(packed.nbytes(), 1.02 * bytes);
+    const Packed packed = pack_array(target_, filled({1280, 1536}, 1, type));
+    EXPECT_EQ(packed.nbytes(), 1280 * 1536 * size_of(type));
 
     const std::int64_t panel = packed.column_alignment();
-    for (const auto& [k, n] : {std::array<std::int64_t, 2>{4096, 11008}, {2050, 500}, {4097, 1}}) {
+    const auto excess = [&](std::int64_t k, std::int64_t n) {
       const View b(static_cast<void*>(nullptr), type, {3, k, n}, {}, target_.context.device());
       const std::int64_t padded_n = (n + panel - 1) / panel * panel;
-      EXPECT_LE(packed_size(target_.context, b), 1.02 * 3 * k * padded_n * size_of(type));
-    }
+      return static_cast<double>(packed_size(target_.context, b)) /
+             static_cast<double>(3 * k * padded_n * size_of(type));
+    };
+    EXPECT_LE(excess(2880, 500), 1.001);
+    EXPECT_LE(excess(8192, 11008), 1.02);
+    // Near a power of two, the CPU leaves a gap of 3 KB after each panel.
+    EXPECT_LE(excess(4096, 11008), 1.024);
+    EXPECT_LE(excess(2050, 500), 1.024);
+    EXPECT_LE(excess(4097, 1), 1.024);
+    EXPECT_LE(excess(1024, 1536), 1.047);
+  }
+}
+
+TEST_P(Pack, PanelsWithGapsMultiplyAndUnpackAsOthersDo) {
+  for (const auto& [type, k] :
+       {std::pair{DType::f32, 1024}, {DType::f32, 1001}, {DType::f16, 4096}, {DType::bf16, 4097}}) {
+    Product product = make_product({"gaps", 2, 3, 37, k}, Values::integers, type);
+    product.packed = true;
+    EXPECT_TRUE(is_correct(target_, product)) << k;
+    expect_holds(target_, pack_array(target_, product.b), product.b);
   }
 }
 

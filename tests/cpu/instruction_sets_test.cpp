@@ -101,7 +101,8 @@ TEST_F(Permission, WaitsForACallThatNeedsTiles) {
     return *std::ranges::find(all, name, &cpu::InstructionSet::name);
   };
   const cpu::Choice choice{built("amx"), ask, built("avx512-vnni")};
-  const Context context(new tilemul_context(std::make_unique<cpu::Backend>(choice, std::array{cpu::CacheTier{}})));
+  const Context context(
+      new tilemul_context(std::make_unique<cpu::Backend>(choice, std::array{cpu::CacheTier{}})));
   void* const none = nullptr;
   const auto plan = [&](std::int64_t m, DType a, const View& b, QuantizeA mode = QuantizeA::none) {
     return explain(context, View(none, a, {m, 512}), b, View(none, a, {m, 512}),

@@ -59,7 +59,9 @@ class Detection : public ::testing::Test {
     return list;
   }
 
-  static std::string folder_of(int cpu) { return "/sys/devices/system/cpu/cpu" + std::to_string(cpu); }
+  static std::string folder_of(int cpu) {
+    return "/sys/devices/system/cpu/cpu" + std::to_string(cpu);
+  }
 
   int cpus_ = 0;
   const std::string root_ = ::testing::TempDir() + "tilemul-machine-" + std::to_string(getpid());

@@ -8,10 +8,13 @@
 #include <tuple>
 #include <vector>
 
+#include "core/failure.hpp"
 #include "core/integers.hpp"
 #include "cpu/backend.hpp"
 #include "cpu/instruction_sets.hpp"
 #include "cpu/mx/plan.hpp"
+#include "cpu/packing.hpp"
+#include "cpu/route.hpp"
 
 namespace tilemul::test {
 namespace {
@@ -166,7 +169,8 @@ TEST(Plan, EachRegimeHasItsRoute) {
       return make_plan(product(m, n, k, Type::f16, layout), machine, 2).route;
     };
     EXPECT_EQ(route(500, 3000, 3000, Layout::kn), Route::staged);
-    EXPECT_EQ(route(500, 3000, 3000, Layout::packed), Route::staged);
+    EXPECT_EQ(route(500, 3000, 3000, Layout::packed),
+              machine.tuning().routes.widens_for_free ? Route::packed : Route::staged);
     EXPECT_EQ(route(32, 3000, 32, Layout::nk), Route::staged);
     for (const int m : {1, 7, 32}) {
       EXPECT_EQ(route(m, 3000, 3000, Layout::kn), Route::swept);
@@ -197,10 +201,108 @@ TEST(Plan, TilesTakeAllPackedBf16AndWhateverElseRepaysThem) {
   }
 }
 
-TEST(Plan, PackedPanelsThatShareSetsOfL2MakeNarrowBlocks) {
+#if defined(__x86_64__)
+// How many lines of the chunk that a block reads again and again fall into the fullest set of an
+// L2, where huge pages keep the addresses as they are.
+std::int64_t fullest_set(const Problem& problem, const Plan& plan, std::int64_t way_bytes) {
+  const Type type = problem.b.type;
+  std::vector<std::int64_t> sets(way_bytes / 64);
+  for (std::int64_t column = 0; column < plan.block_columns; column += cpu::kPanel) {
+    const std::int64_t end = cpu::packed_offset(type, problem.k, plan.chunk, column);
+    for (std::int64_t at = cpu::packed_offset(type, problem.k, 0, column); at < end; at += 64) {
+      ++sets[at % way_bytes / 64];
+    }
+  }
+  return std::ranges::max(sets);
+}
+
+cpu::Machine described(std::string_view isa, std::int64_t l2) {
+  const auto all = cpu::built_instruction_sets();
+  return {**std::ranges::find(all, isa, &cpu::InstructionSet::name), {48 << 10, l2, 100 << 20}};
+}
+
+TEST(Plan, PackedPanelsLeaveRoomInEachSetOfL2) {
+  constexpr std::int64_t kWays = 16;
+  for (const auto& [machine, type] : {std::pair{described("amx", 2 << 20), Type::f32},
+                                      {described("amx", 2 << 20), Type::bf16},
+                                      {described("avx512", 1 << 20), Type::f32},
+                                      {described("avx2", 2 << 20), Type::f32}}) {
+    for (std::int64_t multiple = 1024; multiple <= 16384; multiple += 1024) {
+      for (const std::int64_t k : {multiple - 2, multiple, multiple + 2}) {
+        const Problem problem = product(512, 16384, k, type, Layout::packed);
+        const Plan plan = make_plan(problem, machine, 1);
+        EXPECT_LE(fullest_set(problem, plan, machine.caches.l2 / kWays), kWays - 3)
+            << explain(problem, machine, plan);
+      }
+    }
+  }
+}
+
+std::string outline(Problem problem, const cpu::Machine& machine) {
+  const bool transposed = better_transposed(problem, machine);
+  cpu::orient(problem, machine);
+  const Plan plan = make_plan(problem, machine, 2);
+  std::string a;
+  if (plan.stage_a) a = plan.aligned_a_stays ? ", aligned A stays" : ", A staged";
+  return core::concat(transposed ? "transposed, " : "", plan.on_tiles ? "tiles" : "vectors",
+                      plan.streams_a ? ", A streams" : "", ", chunks of ", plan.chunk,
+                      ", blocks of ", plan.block_rows, "x", plan.block_columns, a,
+                      plan.prefetch ? ", prefetched" : "");
+}
+
+// These plans were timed on that CPU. Change one only with such a CPU to time it on.
+TEST(Plan, OnSapphireRapidsIsAsMeasured) {
+  const std::vector<std::pair<Problem, std::string>> measured{
+      {product(1, 4096, 4096, Type::bf16, Layout::nk),
+       "vectors, chunks of 4096, blocks of 1x256, A staged"},
+      {product(1, 14336, 1024, Type::bf16, Layout::nk),
+       "vectors, chunks of 1024, blocks of 1x896, A staged"},
+      {product(2, 4096, 4096, Type::bf16, Layout::nk),
+       "transposed, tiles, A streams, chunks of 4096, blocks of 512x2"},
+      {product(16, 4096, 4096, Type::bf16, Layout::nk),
+       "transposed, tiles, A streams, chunks of 4096, blocks of 512x16"},
+      {product(16, 4096, 2048, Type::bf16, Layout::nk),
+       "transposed, tiles, A streams, chunks of 2048, blocks of 512x16, prefetched"},
+      {product(128, 4096, 4096, Type::bf16, Layout::nk),
+       "transposed, tiles, A streams, chunks of 2048, blocks of 512x128"},
+      {product(129, 4096, 4096, Type::bf16, Layout::nk),
+       "tiles, chunks of 512, blocks of 129x352, A staged, prefetched"},
+      {product(512, 4096, 4096, Type::bf16, Layout::nk),
+       "tiles, chunks of 512, blocks of 512x352, A staged, prefetched"},
+      {product(512, 4096, 4608, Type::bf16, Layout::nk),
+       "tiles, chunks of 512, blocks of 512x352, aligned A stays, prefetched"},
+      {product(32, 4096, 4096, Type::bf16, Layout::kn),
+       "tiles, chunks of 512, blocks of 32x384, A staged, prefetched"},
+      {product(4096, 32, 4096, Type::bf16, Layout::kn),
+       "tiles, A streams, chunks of 4096, blocks of 512x32"},
+      {product(512, 4096, 4608, Type::bf16, Layout::packed),
+       "tiles, chunks of 480, blocks of 512x352, aligned A stays, prefetched"},
+      {product(1, 14336, 4608, Type::bf16, Layout::packed),
+       "tiles, chunks of 480, blocks of 1x384, prefetched"},
+      {product(4, 4096, 8192, Type::f32, Layout::packed),
+       "vectors, chunks of 512, blocks of 4x1024"},
+      {product(5, 4096, 8192, Type::f32, Layout::packed),
+       "vectors, chunks of 512, blocks of 5x1024, prefetched"},
+      {product(4, 4096, 4096, Type::f16, Layout::nk),
+       "vectors, chunks of 4096, blocks of 4x512, A staged"},
+      {product(512, 4096, 4608, Type::f32, Layout::packed),
+       "vectors, chunks of 464, blocks of 512x512"},
+  };
+  for (const auto& [problem, expected] : measured) {
+    EXPECT_EQ(outline(problem, described("amx", 2 << 20)), expected)
+        << problem.m << "x" << problem.n << "x" << problem.k;
+  }
+}
+#endif
+
+TEST(Plan, SmallLayersAreTakenToComeFromMemory) {
   for (const cpu::Machine& machine : machines()) {
-    const Plan plan = make_plan(product(512, 4096, 16384, Type::f32, Layout::packed), machine, 2);
-    EXPECT_LE(plan.block_columns, 12 * cpu::kPanel);
+    for (const Layout layout : {Layout::nk, Layout::packed}) {
+      EXPECT_TRUE(make_plan(product(16, 192, 128, Type::f32, layout), machine, 2).prefetch);
+      EXPECT_FALSE(make_plan(product(16, 96, 128, Type::f32, layout, 2), machine, 2).prefetch)
+          << "a batch as large is in the caches";
+      EXPECT_EQ(make_plan(product(1, 192, 576, Type::f16, layout), machine, 2).workers, 2);
+    }
   }
 }
 

@@ -67,6 +67,16 @@ bool has_amx() {
   return has_bf16_tiles(cpu);
 }
 
+bool is_zen5_or_later() {
+  constexpr unsigned kZen5 = 0x1A;
+  unsigned version = 0;
+  unsigned unused = 0;
+  __get_cpuid(1, &version, &unused, &unused, &unused);
+  const unsigned family = (version >> 8 & 0xF) + (version >> 20 & 0xFF);
+  __builtin_cpu_init();
+  return __builtin_cpu_is("amd") && family >= kZen5;
+}
+
 // Linux kills a process that uses tiles without leave. It refuses if some thread's signal stack is
 // too small for them, and once it has agreed it rejects such stacks. The answer is kept, so that
 // all contexts of a process give the same bits.
@@ -85,19 +95,22 @@ bool ask_for_tiles() {
 }  // namespace
 
 std::vector<Candidate> architecture_candidates() {
-  Candidate first{{kAvx512Floats, "avx512-bf16", &kAvx512Tuning, &kAvx512VnniMx, &kAvx512Pairs, &kAvx512MxPairs},
-                  has_avx512_bf16};
-  Candidate second{{kAvx512Floats, "avx512-vnni", &kAvx512Tuning, &kAvx512VnniMx}, has_avx512_vnni};
+  const Tuning* avx512_tuning = is_zen5_or_later() ? &kZen5Tuning : &kAvx512Tuning;
+  Candidate first{
+      {kAvx512Floats, "avx512-bf16", avx512_tuning, &kAvx512VnniMx, &kAvx512Pairs, &kAvx512MxPairs},
+      has_avx512_bf16};
+  Candidate second{{kAvx512Floats, "avx512-vnni", avx512_tuning, &kAvx512VnniMx}, has_avx512_vnni};
   // On Intel's cores, vdpbf16ps is no faster than the two multiply-adds that it stands for.
   __builtin_cpu_init();
   if (__builtin_cpu_is("intel")) std::swap(first, second);
-  return {
-      {{kAvx512Floats, "amx", &kAmxTuning, &kAvx512VnniMx, &kAmxPairs, &kAmxMxPairs}, has_amx, ask_for_tiles},
-      first,
-      second,
-      {{kAvx512Floats, "avx512", &kAvx512Tuning, &kAvx512Mx}, has_avx512},
-      {{kAvx2Floats, "avx-vnni", &kAvx2Tuning, &kAvxVnniMx}, has_avx_vnni},
-      {{kAvx2Floats, "avx2", &kAvx2Tuning, &kAvx2Mx}, has_avx2}};
+  return {{{kAvx512Floats, "amx", &kAmxTuning, &kAvx512VnniMx, &kAmxPairs, &kAmxMxPairs},
+           has_amx,
+           ask_for_tiles},
+          first,
+          second,
+          {{kAvx512Floats, "avx512", avx512_tuning, &kAvx512Mx}, has_avx512},
+          {{kAvx2Floats, "avx-vnni", &kAvx2Tuning, &kAvxVnniMx}, has_avx_vnni},
+          {{kAvx2Floats, "avx2", &kAvx2Tuning, &kAvx2Mx}, has_avx2}};
 }
 
 }  // namespace tilemul::cpu
