@@ -1,5 +1,7 @@
 #include "bench/sweep/packing.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <array>
 #include <chrono>
