@@ -21,11 +21,12 @@ NEW_TOKENS = 32
 class Contender(NamedTuple):
     dtype: str
     options: dict[str, Any] | None  # for convert; None is stock PyTorch
+    note: str = ""
 
     def __str__(self) -> str:
         if self.options is None:
             return f"stock {self.dtype}"
-        return f"tilemul {self.dtype}" + (", MXFP4 and int8" if self.options else "")
+        return f"tilemul {self.dtype}{self.note}"
 
 
 CONTENDERS = [
@@ -33,7 +34,8 @@ CONTENDERS = [
     Contender("float32", {}),
     Contender("bfloat16", None),
     Contender("bfloat16", {}),
-    Contender("bfloat16", {"weights": "mxfp4", "quantize_a": "int8"}),
+    Contender("bfloat16", {"pack": False}, ", `pack=False`"),
+    Contender("bfloat16", {"weights": "mxfp4", "quantize_a": "int8"}, ", MXFP4 and int8"),
 ]
 
 

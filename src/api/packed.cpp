@@ -30,7 +30,8 @@ struct PackCall {
         weights(core::make_weights(backend.device(), b, options)) {}
 
   core::PackedLayout layout() const {
-    return backend.packed_layout(weights.source->dtype, core::depth_of(weights.dims()));
+    return backend.packed_layout(weights.source->dtype, core::depth_of(weights.dims()),
+                                 core::columns_of(weights.dims()));
   }
   std::int64_t data_size() const { return core::Packed::size_of(weights, layout()); }
 

@@ -158,7 +158,7 @@ inline void Array::read_strides() {
 
 // The last columns lie among those that pad them.
 void Array::cover_packed_padding() {
-  const auto& padding = *static_cast<const PackedLayout*>(source->layout_data);
+  const PackedLayout& padding = packed_layout_of(*source);
   const std::int64_t columns = columns_of(dims());
   const std::int64_t column_bytes = is_mxfp4() ? element_size : depth_of(dims()) * element_size;
   span += (round_up(columns, padding.column_multiple) - columns) * column_bytes;

@@ -26,7 +26,14 @@ enum class Accepts { floats, weights, mxfp4, scales, index };
 struct PackedLayout {
   std::int64_t depth;
   std::int64_t column_multiple;
+
+  // Then each column lies on its own, and the strides mean what they do in any view.
+  bool is_plain() const { return column_multiple == 1; }
 };
+
+inline const PackedLayout& packed_layout_of(const tilemul_view& packed) {
+  return *static_cast<const PackedLayout*>(packed.layout_data);
+}
 
 // In MXFP4, K has the stride 0 and a whole row counts as one element.
 //

@@ -42,7 +42,8 @@ class Backend {
   virtual std::int64_t workspace_size(Problem& problem, const Resources& resources) const = 0;
   virtual std::string explain(Problem& problem, const Resources& resources) const = 0;
 
-  virtual PackedLayout packed_layout(tilemul_dtype weights, std::int64_t depth) const = 0;
+  virtual PackedLayout packed_layout(tilemul_dtype weights, std::int64_t depth,
+                                     std::int64_t columns) const = 0;
   // Memory on the device that starts on a cache line. It may outlive the backend.
   virtual std::shared_ptr<void> allocate(std::int64_t bytes) = 0;
   virtual void pack(const Repacking& job, const Resources& resources) = 0;

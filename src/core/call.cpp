@@ -204,7 +204,8 @@ void fill_factors(Problem& problem, const Operands& operands,
   problem.activation = static_cast<Activation>(options.activation);
   problem.flush_subnormals = options.flush_subnormals != 0;
   problem.a = {a.data, a.type, stride_from_end(a, 2), stride_from_end(a, 1)};
-  problem.b_is_packed = b.packed;
+  problem.b_is_narrow = b.packed && packed_layout_of(*b.source).is_plain();
+  problem.b_is_packed = b.packed && !problem.b_is_narrow;
   if (b.is_mxfp4()) {
     if (operands.k == 0) return;  // then the type of the weights is of no account
     problem.mx = b.mx_matrix();
@@ -213,7 +214,7 @@ void fill_factors(Problem& problem, const Operands& operands,
   }
   problem.b = {b.data, b.type, stride_from_end(b, 2), stride_from_end(b, 1)};
   if (b.rank == 1) problem.b = problem.b.transposed();
-  if (b.packed) problem.b = {b.data, b.type, 0, 0};
+  if (problem.b_is_packed) problem.b = {b.data, b.type, 0, 0};
 }
 
 void fill_result(Problem& problem, const Operands& operands, const Array& y, const Array* bias) {

@@ -121,6 +121,7 @@ Repacking::Repacking(const Array& weights, const Packed& packed_weights) {
   strided = {weights.data, weights.type, weights.strides[rank == 1 ? 0 : rank - 2],
              n == 1 ? size : weights.strides[rank - 1]};
   packed = static_cast<std::byte*>(view.data);
+  layout = packed_layout_of(view);
   for (int axis = 0; axis + 2 < rank; ++axis) {
     batch.append(
         {weights.shape[axis], {0, weights.strides[axis], view.strides[axis] * size, 0, 0}});

@@ -49,6 +49,7 @@ struct Repacking {
   std::int64_t n = 0;
   Matrix strided;
   std::byte* packed = nullptr;
+  PackedLayout layout{};
   Batch batch;  // its `b` offsets are those of `strided`, and its `y` offsets those of `packed`
 };
 

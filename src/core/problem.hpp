@@ -86,7 +86,10 @@ struct Problem {
   Matrix y;
   Matrix bias;
   bool has_bias = false;
-  bool b_is_packed = false;               // then b's strides are 0, and its layout is the backend's
+  bool b_is_packed = false;  // then b's strides are 0, and its layout is the backend's
+  // The weights were packed as a few plain columns. They read like any others, but the order of
+  // the sums must not depend on the rows of A. It stays set if the product is transposed.
+  bool b_is_narrow = false;
   std::optional<formats::mx::Matrix> mx;  // MXFP4 weights, in place of b
   QuantizeA quantize_a = QuantizeA::none;
   const std::int64_t* row_map = nullptr;  // one expert's rows, which all have the same bias

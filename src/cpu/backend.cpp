@@ -157,8 +157,9 @@ void Backend::convert(const core::Conversion& job, const core::Resources& resour
   mx::convert(job, *tiers_[0].machine.isa, Team(pool_, resources.executor), resources.threads);
 }
 
-core::PackedLayout Backend::packed_layout(tilemul_dtype weights, std::int64_t depth) const {
-  return cpu::packed_layout(weights, depth);
+core::PackedLayout Backend::packed_layout(tilemul_dtype weights, std::int64_t depth,
+                                          std::int64_t columns) const {
+  return cpu::packed_layout(weights, depth, columns);
 }
 
 std::shared_ptr<void> Backend::allocate(std::int64_t bytes) {

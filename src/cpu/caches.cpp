@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <fstream>
+#include <tuple>
 
 #ifdef __APPLE__
 #include <sys/sysctl.h>
@@ -94,7 +95,9 @@ std::vector<Core> cores_among(const CpuSet& cpus, const std::string& root) {
 
 std::vector<CacheTier> detect_cache_tiers(const CpuSet& cpus, const std::string& root) {
   std::vector<Core> cores = cores_among(cpus.any() ? cpus : CpuSet(1), root);
-  std::ranges::stable_sort(cores, std::greater(), [](const Core& core) { return core.caches.l2; });
+  std::ranges::sort(cores, std::greater(), [](const Core& core) {
+    return std::tuple(core.caches.l2, core.caches.l1, core.caches.l3, core.hyperthreads);
+  });
 
   std::vector<CacheTier> tiers{{1, cores[0].caches}};
   int threads = 0;

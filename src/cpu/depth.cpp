@@ -48,6 +48,7 @@ DepthRules depth_rules(const Problem& problem, const Tuning& tuning, const Plan&
   const DepthTuning& depths = tuning.depths;
   const std::int64_t of_panels = panel_chunk(problem, tuning, plan);
   if (problem.b_is_packed) return {of_panels, depths.panel_segment};
+  if (problem.b_is_narrow) return {depths.dot_chunk, depths.dot_segment};
   if (plan.streams_a) {
     const std::int64_t fitting =
         tuning.tiles.narrow_chunk_bytes / (round_up(problem.n, kPanel) * plan.staged_size());

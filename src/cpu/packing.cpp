@@ -32,11 +32,21 @@ void for_each_piece(const core::Repacking& job, const Team& team, int threads, c
       const std::int64_t k = index % down * kRows;
       const std::int64_t column = index / down % across * kColumns;
       const core::Offsets offsets = job.batch.offsets(index / down / across);
-      body(Piece{job.strided.from(k, column, offsets.b),
-                 {job.packed + offsets.y + packed_offset(type, job.k, k, column), packed_step(type),
-                  packed_offset(type, job.k, 0, kPanel)},
-                 std::min(kRows, job.k - k),
-                 std::min(kColumns, job.n - column)});
+      const Matrix strided = job.strided.from(k, column, offsets.b);
+      std::byte* packed = job.packed + offsets.y;
+      const std::int64_t rows = std::min(kRows, job.k - k);
+      const std::int64_t columns = std::min(kColumns, job.n - column);
+      if (job.layout.is_plain()) {  // the transposed matrix, with its panels side by side
+        const std::int64_t size = formats::size_of(type);
+        body(Piece{strided.transposed(),
+                   {packed + k * size, job.layout.depth * size, kPanel * size},
+                   columns,
+                   rows});
+      } else {
+        const Panels panels{packed + packed_offset(type, job.k, k, column), packed_step(type),
+                            packed_offset(type, job.k, 0, kPanel)};
+        body(Piece{strided, panels, rows, columns});
+      }
     }
   });
 }
@@ -47,31 +57,45 @@ void unpack_piece(const Piece& piece) {
     const std::byte* panel = piece.panels.data + first / kPanel * piece.panels.panel_stride;
     const std::int64_t columns = std::min(kPanel, piece.columns - first);
     for (std::int64_t row = 0; row < piece.rows; ++row) {
+      const std::byte* step = panel + row / StepDepth * piece.panels.row_stride;
       for (std::int64_t column = 0; column < columns; ++column) {
-        std::memcpy(
-            piece.strided.from(row, first + column).data,
-            panel + ((row / StepDepth * kPanel + column) * StepDepth + row % StepDepth) * Size,
-            Size);
+        std::memcpy(piece.strided.from(row, first + column).data,
+                    step + (column * StepDepth + row % StepDepth) * Size, Size);
       }
     }
   }
 }
 
+bool is_in_pairs(const core::Repacking& job) {
+  return job.strided.type == Type::bf16 && !job.layout.is_plain();
+}
+
 }  // namespace
 
+core::PackedLayout packed_layout(tilemul_dtype weights, std::int64_t depth, std::int64_t columns) {
+  if (weights == TILEMUL_MXFP4) return {depth, kPanel};
+  // Plain columns go to dot kernels, which need some depth to repay summing their lanes.
+  constexpr std::int64_t kNarrowColumns = 8;
+  constexpr std::int64_t kDepthPerColumn = 32;
+  if (columns > kNarrowColumns || depth < kDepthPerColumn * columns) {
+    return {panel_pitch(static_cast<Type>(weights), depth), kPanel};
+  }
+  // Each starts on a cache line, and an odd number of these apart they share no set of the cache.
+  constexpr std::int64_t kLine = 32;
+  return {(core::ceil_div(depth, kLine) | 1) * kLine, 1};
+}
+
 void pack(const core::Repacking& job, const InstructionSet& isa, const Team& team, int threads) {
-  const auto copy = job.strided.type == Type::bf16 ? isa.copy_as_pairs : isa.copy;
+  const auto copy = is_in_pairs(job) ? isa.copy_as_pairs : isa.copy;
   for_each_piece(job, team, threads, [&](const Piece& piece) {
     copy(piece.strided, piece.rows, piece.columns, piece.panels);
   });
 }
 
 void unpack(const core::Repacking& job, const Team& team, int threads) {
-  switch (job.strided.type) {
-    case Type::f32: for_each_piece(job, team, threads, unpack_piece<4, 1>); break;
-    case Type::f16: for_each_piece(job, team, threads, unpack_piece<2, 1>); break;
-    case Type::bf16: for_each_piece(job, team, threads, unpack_piece<2, 2>); break;
-  }
+  const auto unpack_halves = is_in_pairs(job) ? unpack_piece<2, 2> : unpack_piece<2, 1>;
+  for_each_piece(job, team, threads,
+                 job.strided.type == Type::f32 ? unpack_piece<4, 1> : unpack_halves);
 }
 
 }  // namespace tilemul::cpu

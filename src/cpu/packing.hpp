@@ -1,6 +1,6 @@
 // Packed weights on the CPU: panels of kPanel columns in the weights' own type, each contiguous
 // along all of K, with bf16 in pairs. One layout serves every number of rows and every instruction
-// set.
+// set. Weights so narrow that a panel would be mostly padding are kept as plain columns.
 #pragma once
 
 #include "core/packed.hpp"
@@ -31,11 +31,7 @@ constexpr std::int64_t panel_pitch(Type weights, std::int64_t depth) {
   return multiple > 0 && held < multiple + gap ? multiple + gap : held;
 }
 
-constexpr core::PackedLayout packed_layout(tilemul_dtype weights, std::int64_t depth) {
-  return {
-      .depth = weights == TILEMUL_MXFP4 ? depth : panel_pitch(static_cast<Type>(weights), depth),
-      .column_multiple = kPanel};
-}
+core::PackedLayout packed_layout(tilemul_dtype weights, std::int64_t depth, std::int64_t columns);
 
 // In bytes, from the start of a packed matrix. `column` starts a panel, and `k` a step of it.
 constexpr std::int64_t packed_offset(Type weights, std::int64_t depth, std::int64_t k,

@@ -57,7 +57,8 @@ std::string Backend::explain(core::Problem& problem, const core::Resources&) con
   return gpu::explain(problem, device_, plan);
 }
 
-core::PackedLayout Backend::packed_layout(tilemul_dtype weights, std::int64_t depth) const {
+core::PackedLayout Backend::packed_layout(tilemul_dtype weights, std::int64_t depth,
+                                          std::int64_t /*columns*/) const {
   if (weights == TILEMUL_MXFP4) return {depth, kPackedMxGroup};
   return {core::round_up(depth, kPackedMultiple), kPackedMultiple};
 }

@@ -24,7 +24,8 @@ class Backend final : public core::Backend {
                               const core::Resources& resources) const override;
   std::string explain(core::Problem& problem, const core::Resources& resources) const override;
 
-  core::PackedLayout packed_layout(tilemul_dtype weights, std::int64_t depth) const override;
+  core::PackedLayout packed_layout(tilemul_dtype weights, std::int64_t depth,
+                                   std::int64_t columns) const override;
   std::shared_ptr<void> allocate(std::int64_t bytes) override;
   void pack(const core::Repacking& job, const core::Resources& resources) override;
   void unpack(const core::Repacking& job, const core::Resources& resources) override;

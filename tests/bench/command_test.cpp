@@ -221,7 +221,7 @@ TEST_F(PythonPeers, OnednnComputesPackedLinearLayersAndDeclinesTheRest) {
   EXPECT_EQ(tilemul("bench cases.txt --rounds 1 --packed --peers onednn"), 0);
   EXPECT_THAT(out(), AllOf(HasSubstr("it takes only linear layers"), Not(HasSubstr("WRONG")),
                            Not(HasSubstr("failed")), Not(HasSubstr("crashed"))));
-  const std::string layer = "bench --shape 3x200x300 --dtype f32 --rounds 2 --peers onednn";
+  const std::string layer = "bench --shape 3x250x300 --dtype f32 --rounds 2 --peers onednn";
   EXPECT_EQ(tilemul(layer + " --packed --cold"), 0);
   EXPECT_THAT(out(), ContainsRegex("against onednn: faster in . of 1 case"));
   EXPECT_EQ(tilemul(layer), 0);

@@ -78,7 +78,8 @@ Problem problem_of(const Case& entry, bool packed, const cpu::Machine& machine) 
   std::optional<core::Packed> weights;
   if (packed) {
     weights.emplace(core::make_weights({}, &b, flags),
-                    cpu::packed_layout(b.dtype, geometry_of(entry).k), nullptr, nullptr);
+                    cpu::packed_layout(b.dtype, geometry_of(entry).k, geometry_of(entry).n),
+                    nullptr, nullptr);
     b = weights->view();
   } else {
     options.trans_b = flags.trans_b;

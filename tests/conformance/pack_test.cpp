@@ -116,6 +116,18 @@ TEST_P(Pack, PanelsWithGapsMultiplyAndUnpackAsOthersDo) {
   }
 }
 
+TEST_P(Pack, AFewDeepColumnsMultiplyUnpackAndSplitAsOthersDo) {
+  for (const DType type : kTypes) {
+    for (const auto& [k, n] : {std::array{32, 1}, {529, 1}, {131, 3}, {1030, 8}}) {
+      const Array b = Random(k).integers({2, k, n}, type);
+      const Packed packed = pack_array(target_, b);
+      expect_holds(target_, packed, b);
+      const std::int64_t begin = (n - 1) / packed.column_alignment() * packed.column_alignment();
+      expect_holds(target_, packed.columns(begin, n), sliced(b, 2, begin, n));
+    }
+  }
+}
+
 TEST_P(Pack, IntoTheCallersMemoryAtAnyAlignment) {
   for (const DType type : kTypes) {
     const Array b = Random(1).integers({2, 45, 37}, type);

@@ -97,10 +97,10 @@ TEST_P(Determinism, SubnormalFactorsSurviveAFlushingCaller) {
 // One token alone equals that token in a batch.
 TEST_P(Determinism, PackedRowsDoNotDependOnTheOtherRows) {
   for (const DType type : kTypes) {
-    for (const Regime& regime :
-         {Regime{"tall", 1, 530, 37, 300}, Regime{"wide", 1, 70, 1100, 70},
-          Regime{"long", 1, 70, 83, 2500}, Regime{"deep", 1, 40, 19, 17000},
-          Regime{"column", 1, 70, 1, 2500}, Regime{"shallow", 1, 70, 83, 3}}) {
+    for (const Regime& regime : {Regime{"tall", 1, 530, 37, 300}, Regime{"wide", 1, 70, 1100, 70},
+                                 Regime{"long", 1, 70, 83, 2500}, Regime{"deep", 1, 40, 19, 17000},
+                                 Regime{"column", 1, 70, 1, 2500}, Regime{"shallow", 1, 70, 83, 3},
+                                 Regime{"narrow", 1, 110, 5, 9001}}) {
       SCOPED_TRACE(std::string(regime.name) + " " + name_of(type));
       Product product = with_epilogue(make_product(regime, Values::reals, type));
       product.packed = true;
@@ -115,6 +115,24 @@ TEST_P(Determinism, PackedRowsDoNotDependOnTheOtherRows) {
         target_.context.set_num_threads(1 + m % 3);
         matmul(target_.context, a.view(), batch.b(), y.view(), batch.options);
         EXPECT_TRUE(same_bits(y.fetch(), sliced(all_rows, 0, first, first + m))) << m << " rows";
+      }
+    }
+  }
+}
+
+// Narrow weights swap places with a tall A, but only if its rows are contiguous.
+TEST_P(Determinism, PackedRowsDoNotDependOnTheStridesOfA) {
+  for (const DType a_type : kTypes) {
+    for (const DType b_type : kTypes) {
+      for (const auto& [n, k] : {std::array{1, 4099}, {3, 97}, {8, 512}, {21, 97}}) {
+        constexpr int kRows = 81;
+        Random random(n);
+        Product product = with_epilogue({.a = random.reals({kRows, k}, a_type),
+                                         .b = random.reals({k, n}, b_type),
+                                         .packed = true});
+        const Array expected = run(target_, product);
+        product.a_layout.strides = {1, kRows};
+        EXPECT_TRUE(same_bits(run(target_, product), expected)) << describe(product);
       }
     }
   }

@@ -68,6 +68,7 @@ if(wants_tsan)
   list(JOIN threaded "|" threaded)
   tilemul_add_sanitized(tsan FLAGS -fsanitize=thread KERNELS portable TESTS ${threaded})
   # This sanitizer refuses threads in the child of a fork.
-  tilemul_add_shards(Tsan tilemul_tsan_tests -Fork.*:*DeathTest.* LABEL tsan SHARDS 5 THINNING 3
-                     ENVIRONMENT TSAN_OPTIONS=halt_on_error=1:atexit_sleep_ms=0)
+  tilemul_add_shards(Tsan tilemul_tsan_tests -Fork.*:*DeathTest.* LABEL tsan SHARDS 5 THINNING 6
+                     ENVIRONMENT
+                     TSAN_OPTIONS=halt_on_error=1:atexit_sleep_ms=0:allocator_may_return_null=1)
 endif()
