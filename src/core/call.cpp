@@ -204,8 +204,8 @@ void fill_factors(Problem& problem, const Operands& operands,
   problem.activation = static_cast<Activation>(options.activation);
   problem.flush_subnormals = options.flush_subnormals != 0;
   problem.a = {a.data, a.type, stride_from_end(a, 2), stride_from_end(a, 1)};
-  problem.b_is_narrow = b.packed && packed_layout_of(*b.source).is_plain();
-  problem.b_is_packed = b.packed && !problem.b_is_narrow;
+  problem.narrow_columns = b.packed && packed_layout_of(*b.source).is_plain() ? operands.n : 0;
+  problem.b_is_packed = b.packed && !problem.is_narrow();
   if (b.is_mxfp4()) {
     if (operands.k == 0) return;  // then the type of the weights is of no account
     problem.mx = b.mx_matrix();

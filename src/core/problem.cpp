@@ -91,7 +91,7 @@ void Problem::fold_batches_into_rows() {
 
 void Problem::canonicalize() {
   if (batch.rank() > 0) fold_batches_into_rows();
-  if (n == 1 && !b_is_packed && !b_is_narrow && !mx) {
+  if (n == 1 && !b_is_packed && !is_narrow() && !mx) {
     transpose();
     fold_batches_into_rows();
   }

@@ -67,6 +67,7 @@ class Batch {
 // The stride of an axis of extent 1 is the element size, so it counts as contiguous.
 struct Problem {
   bool empty() const { return m == 0 || n == 0; }
+  bool is_narrow() const { return narrow_columns > 0; }
 
   // Turns it into the same product written as y' = b' @ a'. Not for packed or MXFP4 weights.
   void transpose();
@@ -87,9 +88,10 @@ struct Problem {
   Matrix bias;
   bool has_bias = false;
   bool b_is_packed = false;  // then b's strides are 0, and its layout is the backend's
-  // The weights were packed as a few plain columns. They read like any others, but the order of
-  // the sums must not depend on the rows of A. It stays set if the product is transposed.
-  bool b_is_narrow = false;
+  // Of weights that were packed as a few plain columns, and otherwise 0. They read like any others,
+  // but the order of the sums must not depend on the rows of A. It stays if the product is
+  // transposed.
+  std::int64_t narrow_columns = 0;
   std::optional<formats::mx::Matrix> mx;  // MXFP4 weights, in place of b
   QuantizeA quantize_a = QuantizeA::none;
   const std::int64_t* row_map = nullptr;  // one expert's rows, which all have the same bias

@@ -27,9 +27,13 @@ std::int64_t panel_chunk(const Problem& problem, const Tuning& tuning, const Pla
 }
 
 std::int64_t dot_chunk(const Problem& problem, const DepthTuning& tuning) {
-  if (problem.m == 1) return tuning.dot_chunk_of_one_row;
-  const bool more_f32_rows = problem.m > tuning.dot_few_rows && problem.b.type == Type::f32;
-  return more_f32_rows ? tuning.dot_chunk_of_more_f32_rows : tuning.dot_chunk;
+  // Narrow weights take the place of the rows, and get the same chunks whichever way round they
+  // are.
+  const std::int64_t rows = problem.is_narrow() ? problem.narrow_columns : problem.m;
+  const bool f32 =
+      problem.b.type == Type::f32 || (problem.is_narrow() && problem.a.type == Type::f32);
+  if (rows == 1) return tuning.dot_chunk_of_one_row;
+  return rows > tuning.dot_few_rows && f32 ? tuning.dot_chunk_of_more_f32_rows : tuning.dot_chunk;
 }
 
 std::int64_t sweep_segment(const Problem& problem, const DepthTuning& tuning) {
@@ -48,7 +52,6 @@ DepthRules depth_rules(const Problem& problem, const Tuning& tuning, const Plan&
   const DepthTuning& depths = tuning.depths;
   const std::int64_t of_panels = panel_chunk(problem, tuning, plan);
   if (problem.b_is_packed) return {of_panels, depths.panel_segment};
-  if (problem.b_is_narrow) return {depths.dot_chunk, depths.dot_segment};
   if (plan.streams_a) {
     const std::int64_t fitting =
         tuning.tiles.narrow_chunk_bytes / (round_up(problem.n, kPanel) * plan.staged_size());

@@ -75,8 +75,8 @@ bool is_in_pairs(const core::Repacking& job) {
 core::PackedLayout packed_layout(tilemul_dtype weights, std::int64_t depth, std::int64_t columns) {
   if (weights == TILEMUL_MXFP4) return {depth, kPanel};
   // Plain columns go to dot kernels, which need some depth to repay summing their lanes.
-  constexpr std::int64_t kNarrowColumns = 8;
-  constexpr std::int64_t kDepthPerColumn = 32;
+  constexpr std::int64_t kNarrowColumns = 12;
+  constexpr std::int64_t kDepthPerColumn = 8;
   if (columns > kNarrowColumns || depth < kDepthPerColumn * columns) {
     return {panel_pitch(static_cast<Type>(weights), depth), kPanel};
   }

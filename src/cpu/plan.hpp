@@ -4,7 +4,7 @@
 // Y is cut into blocks, which threads take whole. K is cut into segments, and those into chunks.
 // A kernel sums a chunk, chunks are added in order to give a segment, and segments are added in
 // order to give the result. The route, chunks and segments fix the bits, so they never depend on
-// the threads, and with packed weights the last two depend on K and the types alone.
+// the threads, and with packed weights the last two do not depend on M either.
 #pragma once
 
 #include <cstdint>

@@ -24,7 +24,7 @@ bool is_all_bf16(const Problem& problem) {
 bool has_pairs(const Problem& problem, const Machine& machine) {
   if (machine.isa->pairs == nullptr || !is_all_bf16(problem)) return false;
   if (!machine.has_tiles()) return true;
-  if (problem.b_is_narrow) return false;
+  if (problem.is_narrow()) return false;
   const Kernel& kernel = machine.isa->pairs->kernels[0];
   return problem.b_is_packed || machine.forced == &kernel ||
          repays_tiles(problem, kernel, machine.tuning().tiles);
@@ -35,7 +35,7 @@ bool has_pairs(const Problem& problem, const Machine& machine) {
 bool suits_streaming(const Problem& problem, const Machine& machine, const Matrix& left,
                      std::int64_t rows, std::int64_t columns) {
   if (!machine.has_tiles() || !is_all_bf16(problem)) return false;
-  if (problem.b_is_packed || problem.b_is_narrow) return false;
+  if (problem.b_is_packed || problem.is_narrow()) return false;
   const TileTuning& tuning = machine.tuning().tiles;
   const bool in_place =
       left.rows_are_contiguous() && problem.row_map == nullptr && problem.k % 2 == 0;
@@ -60,7 +60,7 @@ std::optional<Route> forced_route(const Problem& problem, const Machine& machine
   if (problem.b_is_packed)
     return forced->family == Family::outer ? Route::packed : std::optional<Route>();
   if (forced->family == Family::dot && b.columns_are_contiguous()) return Route::dot;
-  if (problem.b_is_narrow) return {};
+  if (problem.is_narrow()) return {};
   if (forced->family == Family::sweep && b.rows_are_contiguous()) return Route::swept;
   if (forced->family != Family::outer || forced->operands == Operands::packed_bf16) return {};
   if (forced->operands == Operands::pairs) return Route::staged;
@@ -97,7 +97,7 @@ Route choose_route(const Problem& problem, const Machine& machine) {
     const bool widens = b.type != Type::f32 && !pairs;
     return widens && !few_rows && !tuning.widens_for_free ? Route::staged : Route::packed;
   }
-  if (problem.b_is_narrow) return Route::dot;
+  if (problem.is_narrow()) return Route::dot;
   if (!few_rows) return Route::staged;
   if (b.rows_are_contiguous() && (problem.n > 1 || !b.columns_are_contiguous())) {
     return route_along_rows(problem, pairs, tuning);
@@ -152,7 +152,7 @@ void choose_kernels(const Problem& problem, const Machine& machine, Plan& plan) 
 
 bool better_transposed(const Problem& problem, const Machine& machine) {
   // A dot kernel gives the same bits either way round, and takes the longer side best as columns.
-  if (problem.b_is_narrow) return problem.m > problem.n && problem.a.rows_are_contiguous();
+  if (problem.is_narrow()) return problem.m > problem.n && problem.a.rows_are_contiguous();
   if (streams_a(problem, machine)) return false;
   if (suits_streaming(problem, machine, problem.b.transposed(), problem.n, problem.m)) return true;
   if (problem.b_is_packed || problem.m < kPanel) return false;

@@ -118,7 +118,7 @@ TEST_P(Pack, PanelsWithGapsMultiplyAndUnpackAsOthersDo) {
 
 TEST_P(Pack, AFewDeepColumnsMultiplyUnpackAndSplitAsOthersDo) {
   for (const DType type : kTypes) {
-    for (const auto& [k, n] : {std::array{32, 1}, {529, 1}, {131, 3}, {1030, 8}}) {
+    for (const auto& [k, n] : {std::array{8, 1}, {529, 1}, {131, 3}, {1030, 12}}) {
       const Array b = Random(k).integers({2, k, n}, type);
       const Packed packed = pack_array(target_, b);
       expect_holds(target_, packed, b);

@@ -124,7 +124,7 @@ TEST_P(Determinism, PackedRowsDoNotDependOnTheOtherRows) {
 TEST_P(Determinism, PackedRowsDoNotDependOnTheStridesOfA) {
   for (const DType a_type : kTypes) {
     for (const DType b_type : kTypes) {
-      for (const auto& [n, k] : {std::array{1, 4099}, {3, 97}, {8, 512}, {21, 97}}) {
+      for (const auto& [n, k] : {std::array{1, 9}, {1, 4099}, {3, 97}, {12, 1100}, {21, 97}}) {
         constexpr int kRows = 81;
         Random random(n);
         Product product = with_epilogue({.a = random.reals({kRows, k}, a_type),
