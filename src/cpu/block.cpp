@@ -326,12 +326,18 @@ void BlockWorker::aim_at_next_weights(const Chunk& chunk, Range group) {
     group.end = width = block_.columns;
   }
   const bool same_chunk = group.end < block_.columns;
-  const std::int64_t k = same_chunk ? chunk.k : chunk.k + chunk.depth;
-  const std::int64_t column = same_chunk ? group.end : 0;
+  std::int64_t k = same_chunk ? chunk.k : chunk.k + chunk.depth;
+  std::int64_t column = same_chunk ? group.end : 0;
+  std::int64_t columns = std::min(width, block_.columns - column);
+  // Such blocks may be short, and a worker's next one is nearly always the neighbour.
+  if (k == depth_end_ && plan_.in_streams && !plan_.split_k) {
+    k = 0;
+    column = block_.columns;
+    columns = std::min(width, problem_.n - block_.column - column);
+  }
   const std::int64_t depth = std::min(plan_.chunk, depth_end_ - k);
-  const std::int64_t columns = std::min(width, block_.columns - column);
   strip_.next_b = {};
-  if (depth <= 0) return;
+  if (depth <= 0 || columns <= 0) return;
 
   const Matrix& b = problem_.b;
   const std::int64_t size = formats::size_of(b.type);
@@ -349,7 +355,8 @@ void BlockWorker::aim_at_next_weights(const Chunk& chunk, Range group) {
   const Kernel& kernel = kernel_for(plan_.kernels, next_strip(block_.rows));
   const std::int64_t strips = ceil_div(block_.rows, plan_.tallest_strip);
   const std::int64_t steps = std::max<std::int64_t>(chunk.depth / kernel.depth_step, 1);
-  strip_.next_b = paced_walk(runs, kernel, strips * ceil_div(group.size(), kernel.columns), steps);
+  const std::int64_t tiles = strips * ceil_div(group.size(), kernel.columns);
+  strip_.next_b = (plan_.in_streams ? walk_in_streams : paced_walk)(runs, kernel, tiles, steps);
 }
 
 void BlockWorker::aim_at_next_band(const Chunk& chunk, Range band) {

@@ -59,10 +59,16 @@ std::int64_t tile_block_columns(const Problem& problem, const Machine& machine, 
   return usable_l2(machine) * 3 / 4 / column_bytes;
 }
 
+bool suits_streams(const Problem& problem, const Machine& machine, const Plan& plan) {
+  return problem.m <= machine.tuning().prefetch.rows_in_streams_per_byte * weight_size(problem) &&
+         plan.route == Route::packed && problem.k > plan.chunk && is_layer(problem);
+}
+
 std::int64_t most_block_columns(const Problem& problem, const Machine& machine, const Plan& plan) {
   if (plan.on_tiles) return tile_block_columns(problem, machine, plan);
   const Tuning& tuning = machine.tuning();
   const std::int64_t l2 = usable_l2(machine);
+  if (suits_streams(problem, machine, plan)) return kWidestTile;
   // All rows share one reading of the weights, and their sums stay in a quarter of L2.
   if (has_few_rows(problem, machine)) {
     return std::min(l2 / 4 / kFloat / problem.m, tuning.blocks.most_columns_of_few_rows);
@@ -173,6 +179,7 @@ void choose_inner_loops(const Problem& problem, const Machine& machine, Plan& pl
   plan.group_columns = group_columns(problem, machine, plan);
   choose_staging_of_a(problem, machine, plan);
   plan.prefetch = should_prefetch(problem, machine, plan);
+  plan.in_streams = plan.prefetch && suits_streams(problem, machine, plan);
   const bool simple_epilogue =
       problem.activation == core::Activation::none &&
       (!problem.has_bias || problem.bias.row_stride == 0 || problem.m == 1);

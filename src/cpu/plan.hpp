@@ -61,6 +61,7 @@ struct Plan {
   bool stage_a = true;
   bool aligned_a_stays = false;  // in place after all, if it starts on a cache line
   bool prefetch = false;         // the weights, or A if it streams
+  bool in_streams = false;       // a group's panels are prefetched side by side
   bool kernels_write_y = false;  // from registers, with no pass of the epilogue
 
   // An item, which a worker takes from the queue, is one of: a block; one segment of a block, if

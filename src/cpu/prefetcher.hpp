@@ -2,7 +2,7 @@
 //
 // With few rows a product is bound by memory and by arithmetic at once, and the two overlap only
 // if requests are spread evenly over the arithmetic. So the frame describes what comes next, as
-// runs of bytes, and the kernels walk through it in address order from their inner loops.
+// runs of bytes, and the kernels walk through it from their inner loops.
 #pragma once
 
 #include <cstdint>
@@ -21,7 +21,17 @@ struct Prefetcher {
     __builtin_prefetch(reinterpret_cast<const void*>(address), 0, To);
   }
 
-  // Called between tiles or stretches, with the address that was reached.
+  // Called between stretches. The streams take turns, and each goes as far as the first did.
+  [[gnu::always_inline]] void end_stretch(std::uintptr_t address) {
+    if (++stream < streams) {
+      next += run_stride;
+      return;
+    }
+    stream = 0;
+    advance_to(address - (streams - 1) * run_stride);
+  }
+
+  // Called between tiles, with the address that was reached.
   [[gnu::always_inline]] void advance_to(std::uintptr_t address) {
     next = address;
     if (address < run + run_bytes) return;
@@ -46,7 +56,9 @@ struct Prefetcher {
   std::uintptr_t run_bytes = 0;
   std::uintptr_t run_stride = 0;
   std::int64_t runs = 0;
-  std::int64_t stretch = 0;  // an outer kernel calls advance_to after this many steps
+  std::int64_t stretch = 0;   // an outer kernel calls end_stretch after this many steps
+  std::uint32_t streams = 1;  // runs that are walked side by side, in place of a single one
+  std::uint32_t stream = 0;
 };
 
 }  // namespace tilemul::cpu

@@ -112,6 +112,11 @@ struct PrefetchTuning {
   // Smaller layers are over before requests could help.
   std::int64_t least_layer_bytes = 64 << 10;
 
+  // Few rows on a packed layer wait for memory, which a core reads faster in several long streams
+  // than in one. So up to this many rows for each byte of a weight, a block is only a few panels
+  // wide, and those are requested side by side. More rows would lose by staging A for each block.
+  std::int64_t rows_in_streams_per_byte = 0;
+
   // Some cores read memory fastest when left alone. There, this many rows go without requests: on
   // packed weights, and on [N, K] with rows of this length. Kernels that widen their weights are
   // bound by arithmetic sooner.

@@ -60,4 +60,17 @@ inline Prefetcher paced_walk(Runs runs, const Kernel& kernel, std::int64_t tiles
               stretch);
 }
 
+// The same, but through all the runs at once, a few lines of each in turn.
+inline Prefetcher walk_in_streams(Runs runs, const Kernel& kernel, std::int64_t tiles,
+                                  std::int64_t steps) {
+  // Longer turns are more like one stream again, and shorter ones slow the kernel.
+  constexpr std::int64_t kStretch = 8;
+  const std::int64_t requests = tiles * steps * kernel.prefetches_per_step;
+  const std::int64_t step = core::ceil_div(runs.count * runs.bytes, requests);
+  Prefetcher result = walk({runs.first, 1, runs.bytes, runs.stride},
+                           std::clamp<std::int64_t>(step, 1, core::kCacheLine), kStretch);
+  result.streams = static_cast<std::uint32_t>(runs.count);
+  return result;
+}
+
 }  // namespace tilemul::cpu

@@ -293,6 +293,17 @@ TEST(Plan, OnSapphireRapidsIsAsMeasured) {
         << problem.m << "x" << problem.n << "x" << problem.k;
   }
 }
+
+TEST(Plan, Avx2ReadsAPackedLayerInAFewLongStreamsWhileRowsAreFew) {
+  const auto plan = [](std::int64_t m, Type type) {
+    return make_plan(product(m, 4096, 8192, type, Layout::packed), described("avx2", 512 << 10), 2);
+  };
+  for (const auto& [type, most] : {std::pair{Type::f32, 8}, {Type::bf16, 4}}) {
+    EXPECT_TRUE(plan(most, type).in_streams);
+    EXPECT_EQ(plan(most, type).block_columns, 64);
+    EXPECT_FALSE(plan(most + 1, type).in_streams);
+  }
+}
 #endif
 
 TEST(Plan, SmallLayersAreTakenToComeFromMemory) {

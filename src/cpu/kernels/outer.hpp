@@ -43,7 +43,7 @@ class OuterTile {
         step(sums, a + i * kStepBytes, a_stride, b + i * weights.depth_stride,
              weights.group_stride);
       }
-      strip.next_b.advance_to(ahead);
+      strip.next_b.end_stretch(ahead);
     }
 #pragma GCC unroll 4
     for (; i < steps; ++i) {
@@ -150,7 +150,7 @@ class OuterTile {
         multiply_vectors(i);
         asm volatile("" : "+r"(ahead));  // or GCC keeps it on the stack
       }
-      strip.next_b.advance_to(ahead);
+      strip.next_b.end_stretch(ahead);
     }
     for (; i < whole; i += kVectorSteps) multiply_vectors(i);
     if constexpr (kInSquares) Isa::squares_to_rows(sums);
