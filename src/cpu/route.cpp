@@ -152,7 +152,10 @@ void choose_kernels(const Problem& problem, const Machine& machine, Plan& plan) 
 
 bool better_transposed(const Problem& problem, const Machine& machine) {
   // A dot kernel gives the same bits either way round, and takes the longer side best as columns.
-  if (problem.is_narrow()) return problem.m > problem.n && problem.a.rows_are_contiguous();
+  if (problem.is_narrow()) {
+    const bool tall = problem.m >= kPanel || problem.n == 1;
+    return tall && problem.m > problem.n && problem.a.rows_are_contiguous();
+  }
   if (streams_a(problem, machine)) return false;
   if (suits_streaming(problem, machine, problem.b.transposed(), problem.n, problem.m)) return true;
   if (problem.b_is_packed || problem.m < kPanel) return false;
