@@ -2,15 +2,19 @@
 # `tilemul_internal` adds the support header, for the command and the tests.
 
 add_library(tilemul_objects OBJECT
-  api/boundary.cpp api/context.cpp api/matmul.cpp api/mxfp4.cpp api/packed.cpp
-  core/array.cpp core/buffer.cpp core/call.cpp core/conversion.cpp core/failure.cpp
-  core/overlap.cpp core/packed.cpp core/problem.cpp core/weights.cpp
+  api/boundary.cpp api/context.cpp api/formats.cpp api/matmul.cpp api/packed.cpp
+  core/array.cpp core/buffer.cpp core/call.cpp core/conversion.cpp core/dtypes.cpp
+  core/failure.cpp core/overlap.cpp core/packed.cpp core/problem.cpp core/weights.cpp
   cpu/affinity.cpp cpu/backend.cpp cpu/block.cpp cpu/caches.cpp cpu/cgroups.cpp cpu/depth.cpp
   cpu/execute.cpp cpu/explain.cpp cpu/gather.cpp cpu/instruction_sets.cpp cpu/machine.cpp
-  cpu/packing.cpp cpu/partition.cpp cpu/plan.cpp cpu/route.cpp cpu/scratch.cpp
+  cpu/packing.cpp cpu/partition.cpp cpu/plan.cpp cpu/rounding.cpp cpu/route.cpp cpu/scratch.cpp
   cpu/thread_count.cpp cpu/thread_pool.cpp cpu/tuning.cpp
-  cpu/mx/convert.cpp cpu/mx/execute.cpp cpu/mx/plan.cpp cpu/mx/prepare.cpp cpu/mx/reader.cpp
-  cpu/mx/repair.cpp cpu/mx/tile.cpp cpu/mx/worker.cpp)
+  cpu/quantized/convert.cpp cpu/quantized/execute.cpp cpu/quantized/plan.cpp
+  cpu/quantized/prepare.cpp cpu/quantized/reader.cpp cpu/quantized/repair.cpp
+  cpu/quantized/route.cpp cpu/quantized/side_scales.cpp cpu/quantized/tile.cpp
+  cpu/quantized/worker.cpp)
+file(GLOB encoders CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} formats/descriptors/*.cpp)
+target_sources(tilemul_objects PRIVATE ${encoders})
 target_include_directories(tilemul_objects PRIVATE . ${PROJECT_SOURCE_DIR}/include)
 target_compile_definitions(tilemul_objects PRIVATE TILEMUL_VERSION="${PROJECT_VERSION}")
 # The compiler must not choose where to fuse or reorder arithmetic: the bits are a contract.
@@ -24,8 +28,39 @@ function(tilemul_add_routines name)
   target_sources(tilemul_objects PRIVATE cpu/isa/${name}.cpp)
   set_source_files_properties(cpu/isa/${name}.cpp PROPERTIES COMPILE_OPTIONS "-O2;${ARGN}")
 endfunction()
+
+# Writes a source that instantiates these formats' decoders for a set, and sets `variable` to its path.
+function(tilemul_write_decoders variable set name)
+  set(text "")
+  foreach(format ${ARGN})
+    string(APPEND text "#include \"cpu/decoders/${format}.hpp\"\n")
+  endforeach()
+  string(APPEND text "#include \"cpu/isa/${set}_quantized.hpp\"\nnamespace tilemul::cpu {\n")
+  foreach(format ${ARGN})
+    string(APPEND text
+           "template const quantized::Decodings& ${set}_decodings<formats::${format}::Definition>();\n")
+  endforeach()
+  set(${variable} ${PROJECT_BINARY_DIR}/src/decoders/${set}_${name}.cpp)
+  file(CONFIGURE OUTPUT ${${variable}} CONTENT "${text}}\n")
+  set(${variable} ${${variable}} PARENT_SCOPE)
+endfunction()
+
+# Each format has its own object for each set, so that a new one rebuilds no other. The linter and
+# the tests' other builds take them all from one source, which is quicker.
+file(GLOB formats CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/cpu/decoders cpu/decoders/*.hpp)
+list(TRANSFORM formats REPLACE "[.]hpp$" "")
+function(tilemul_add_quantized_routines set)
+  tilemul_add_routines(${set}_quantized ${ARGN})
+  tilemul_write_decoders(source ${set} all ${formats})
+  foreach(format ${formats})
+    tilemul_write_decoders(source ${set} ${format} ${format})
+    target_sources(tilemul_objects PRIVATE ${source})
+    set_source_files_properties(${source} PROPERTIES COMPILE_OPTIONS "-O2;${ARGN}")
+  endforeach()
+endfunction()
+
 tilemul_add_routines(portable)
-tilemul_add_routines(portable_mx)
+tilemul_add_quantized_routines(portable)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64|amd64")
   include(cpu/isa/x86.cmake)
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64|ARM64")

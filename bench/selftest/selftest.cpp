@@ -214,9 +214,8 @@ bool selftest(const Context& context, std::ostream& log,
   };
   if (context.device().type == TILEMUL_DEVICE_CPU) {
     for (const support::KernelInfo& kernel : support::kernels()) {
-      attempt(kernel.name, [&] { test_kernel(kernel); });
-    }
-    for (const support::KernelInfo& kernel : support::mxfp4_kernels()) {
+      if (!kernel.is_quantized()) attempt(kernel.name, [&] { test_kernel(kernel); });
+      if (kernel.weights != DType::mxfp4) continue;
       attempt(kernel.name, [&] { test_mxfp4_kernel(kernel); });
     }
     for (const std::string& isa : support::cpu_info().isas) {

@@ -49,7 +49,19 @@ enum {
   TILEMUL_MXFP4 = 3, /* weights: see "MXFP4" below */
   TILEMUL_E8M0 = 4,  /* the scales of MXFP4 weights */
   TILEMUL_I32 = 5,   /* these two are for the index of tilemul_gather_matmul() */
-  TILEMUL_I64 = 6
+  TILEMUL_I64 = 6,
+  TILEMUL_Q8_0 = 7, /* the rest are GGUF's blocks: see "Quantised weights" below */
+  TILEMUL_Q4_0 = 8,
+  TILEMUL_Q4_1 = 9,
+  TILEMUL_Q5_0 = 10,
+  TILEMUL_Q5_1 = 11,
+  TILEMUL_Q2_K = 12,
+  TILEMUL_Q3_K = 13,
+  TILEMUL_Q4_K = 14,
+  TILEMUL_Q5_K = 15,
+  TILEMUL_Q6_K = 16,
+  TILEMUL_IQ4_NL = 17,
+  TILEMUL_IQ4_XS = 18
 };
 
 enum { TILEMUL_DEVICE_CPU = 0, TILEMUL_DEVICE_CUDA = 1, TILEMUL_DEVICE_HIP = 2 };
@@ -62,9 +74,9 @@ typedef struct tilemul_device {
 enum {
   TILEMUL_LAYOUT_STRIDED = 0, /* for MXFP4, the standard layout */
   TILEMUL_LAYOUT_PACKED = 1,  /* only in what tilemul_packed_view() returns */
-  TILEMUL_LAYOUT_AITER = 2,   /* these three are for MXFP4 */
-  TILEMUL_LAYOUT_GGUF = 3,
-  TILEMUL_LAYOUT_NVIDIA = 4
+  TILEMUL_LAYOUT_AITER = 2,   /* for MXFP4 */
+  TILEMUL_LAYOUT_GGUF = 3,    /* for any quantised weights */
+  TILEMUL_LAYOUT_NVIDIA = 4   /* for MXFP4 */
 };
 
 enum { TILEMUL_VIEW_READ_ONLY = 1 /* refuse this view as an output */ };
@@ -123,12 +135,16 @@ enum {
   TILEMUL_ACTIVATION_TANH = 6
 };
 
-/* What becomes of A before it meets MXFP4 weights. Each block of 32 along K has its own scale. */
+/* What becomes of A before it meets the weights. Rounded, each 32 along K have their own scale. */
 typedef int32_t tilemul_quantize_a;
 enum {
-  TILEMUL_QUANTIZE_A_NONE = 0, /* it is used as it is */
-  TILEMUL_QUANTIZE_A_INT8 = 1, /* rounded to -127..127, with an f32 scale of amax / 127 */
-  TILEMUL_QUANTIZE_A_MXFP4 = 2 /* rounded to MXFP4 by the even rule */
+  TILEMUL_QUANTIZE_A_NONE = 0,  /* it is used as it is */
+  TILEMUL_QUANTIZE_A_INT8 = 1,  /* for quantised weights: -127..127, times amax / 127 in f32 */
+  TILEMUL_QUANTIZE_A_MXFP4 = 2, /* for MXFP4 weights: rounded to MXFP4 by the even rule */
+  /* For any weights: the fastest way for this call that is no less accurate than INT8. It may round
+   * A and quantised weights to bf16, and a row's bits may depend on its batch. With f32 and f16
+   * weights it changes nothing. */
+  TILEMUL_QUANTIZE_A_AUTO = 3
 };
 
 /* Start from TILEMUL_MATMUL_OPTIONS_INIT. Wherever options are taken, NULL means the defaults. */
@@ -195,11 +211,57 @@ TILEMUL_API tilemul_status tilemul_gather_workspace_size(
     const tilemul_view* index, const tilemul_view* y, const tilemul_matmul_options* options,
     size_t* bytes);
 
+/* ---- Quantised weights ----------------------------------------------------------------------- */
+
+/* A view of quantised weights has the shape of its elements, [..., N, K], where K is a multiple of
+ * the format's block; [K] is one row. As B it needs trans_b. Its strides count bytes, and the last
+ * is 1. With TILEMUL_LAYOUT_GGUF a row is whole blocks, as in a GGUF file. For every format but
+ * MXFP4, TILEMUL_LAYOUT_STRIDED means the same. GPUs take MXFP4 alone. */
+
+/* The library owns these, and later releases may add fields at the end. */
+typedef struct tilemul_format {
+  const char* name; /* such as "q4_k" */
+  tilemul_dtype dtype;
+  int32_t gguf_type; /* its number in GGUF files and in ggml */
+  int32_t block;     /* weights in a block */
+  int32_t block_bytes;
+  int32_t group;        /* weights that share a scale */
+  int32_t can_quantize; /* whether tilemul_quantize() makes it */
+} tilemul_format;
+
+/* NULL unless `dtype` is a format of quantised weights. */
+TILEMUL_API const tilemul_format* tilemul_format_info(tilemul_dtype dtype);
+
+/* Lists the formats, from 0. NULL follows the last. */
+TILEMUL_API const tilemul_format* tilemul_format_at(size_t index);
+
+typedef struct tilemul_quantize_options {
+  size_t size;
+  void* stream;
+  const tilemul_executor* executor;
+} tilemul_quantize_options;
+
+#define TILEMUL_QUANTIZE_OPTIONS_INIT \
+  { sizeof(tilemul_quantize_options), NULL, NULL }
+
+/* Each of these fills `to`, which has the shape of `from` and is disjoint from it. Floats take any
+ * type and strides, and weights any layout but PACKED. */
+
+/* Floats to quantised weights. A block that holds NaN or infinity, or a value beyond the format's
+ * range, becomes all NaN. */
+TILEMUL_API tilemul_status tilemul_quantize(tilemul_context* context, const tilemul_view* from,
+                                            const tilemul_view* to,
+                                            const tilemul_quantize_options* options);
+
+/* Quantised weights to floats: to f32, and from there to the type of `to`. */
+TILEMUL_API tilemul_status tilemul_dequantize(tilemul_context* context, const tilemul_view* from,
+                                              const tilemul_view* to,
+                                              const tilemul_quantize_options* options);
+
 /* ---- MXFP4 ----------------------------------------------------------------------------------- */
 
-/* An MXFP4 view has the shape of its elements, [..., N, K], where K is a multiple of 32; [K] is one
- * row. As B it needs trans_b. Its strides count bytes, and the last is 1. `layout_data` points to
- * the view of its scales, which are TILEMUL_E8M0 and have the same leading axes.
+/* MXFP4 has blocks of 32, and more layouts. In those, `layout_data` points to the view of its
+ * scales, which are TILEMUL_E8M0 and have the same leading axes.
  *
  *   layout    bytes of a row   the scales' last two extents, with C = K / 32
  *   STRIDED   K / 2            N, C
@@ -237,8 +299,7 @@ typedef struct tilemul_mxfp4_options {
 #define TILEMUL_MXFP4_OPTIONS_INIT \
   { sizeof(tilemul_mxfp4_options), NULL, NULL, 0, 0 }
 
-/* Each of these fills `to`, which has the shape of `from` and is disjoint from it. Floats take any
- * type and strides, and MXFP4 any layout but PACKED. Only the CPU has them. */
+/* These take their views as tilemul_quantize() does. */
 
 /* Floats to MXFP4: to nearest, ties to even. A block that holds NaN or infinity becomes all NaN. */
 TILEMUL_API tilemul_status tilemul_mxfp4_quantize(tilemul_context* context,

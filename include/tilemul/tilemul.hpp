@@ -20,6 +20,7 @@
 #include <stdexcept>
 #include <string>
 #include <type_traits>
+#include <vector>
 
 namespace tilemul {
 
@@ -31,6 +32,18 @@ enum class DType : tilemul_dtype {
   e8m0 = TILEMUL_E8M0,
   i32 = TILEMUL_I32,
   i64 = TILEMUL_I64,
+  q8_0 = TILEMUL_Q8_0,
+  q4_0 = TILEMUL_Q4_0,
+  q4_1 = TILEMUL_Q4_1,
+  q5_0 = TILEMUL_Q5_0,
+  q5_1 = TILEMUL_Q5_1,
+  q2_k = TILEMUL_Q2_K,
+  q3_k = TILEMUL_Q3_K,
+  q4_k = TILEMUL_Q4_K,
+  q5_k = TILEMUL_Q5_K,
+  q6_k = TILEMUL_Q6_K,
+  iq4_nl = TILEMUL_IQ4_NL,
+  iq4_xs = TILEMUL_IQ4_XS,
 };
 
 enum class Activation : tilemul_activation {
@@ -47,6 +60,7 @@ enum class QuantizeA : tilemul_quantize_a {
   none = TILEMUL_QUANTIZE_A_NONE,
   int8 = TILEMUL_QUANTIZE_A_INT8,
   mxfp4 = TILEMUL_QUANTIZE_A_MXFP4,
+  automatic = TILEMUL_QUANTIZE_A_AUTO,
 };
 
 namespace mxfp4 {
@@ -69,6 +83,7 @@ enum class Rule : tilemul_scale_rule {
 
 using Device = tilemul_device;
 using Executor = tilemul_executor;
+using Format = tilemul_format;
 
 class Error : public std::runtime_error {
  public:
@@ -176,8 +191,9 @@ tilemul_view c_view(T* data, DType dtype, const Dims& shape, const Dims& strides
 
 }  // namespace detail
 
-// An array in the caller's memory. Strides count elements; none means dense and row-major.
-// A view made from a pointer to const is refused as an output. For MXFP4, see mxfp4::view.
+// An array in the caller's memory. Strides count elements, or the bytes of quantised weights; none
+// means dense and row-major. A view made from a pointer to const is refused as an output. For
+// MXFP4, see mxfp4::view.
 class View {
  public:
   template <class T>
@@ -419,6 +435,45 @@ inline void unpack(const Context& context, const Packed& packed, const View& b,
 
 inline std::string version() {
   return tilemul_version();
+}
+
+// Null unless the type is a format of quantised weights.
+inline const Format* format_info(DType dtype) noexcept {
+  return tilemul_format_info(static_cast<tilemul_dtype>(dtype));
+}
+
+inline std::vector<Format> all_formats() {
+  std::vector<Format> all;
+  while (const Format* next = tilemul_format_at(all.size())) all.push_back(*next);
+  return all;
+}
+
+struct QuantizeOptions {
+  void* stream = nullptr;
+  const Executor* executor = nullptr;
+};
+
+namespace detail {
+
+template <class Function>
+void call(Function function, const Context& context, const View& from, const View& to,
+          const QuantizeOptions& options) {
+  const tilemul_view c_from = from.c_view();
+  const tilemul_view c_to = to.c_view();
+  const tilemul_quantize_options c_options{sizeof c_options, options.stream, options.executor};
+  check(function(context.handle(), &c_from, &c_to, &c_options));
+}
+
+}  // namespace detail
+
+inline void quantize(const Context& context, const View& from, const View& to,
+                     const QuantizeOptions& options = {}) {
+  detail::call(tilemul_quantize, context, from, to, options);
+}
+
+inline void dequantize(const Context& context, const View& from, const View& to,
+                       const QuantizeOptions& options = {}) {
+  detail::call(tilemul_dequantize, context, from, to, options);
 }
 
 namespace detail {

@@ -40,22 +40,12 @@ struct PackCall {
 
   tilemul_packed* pack(std::byte* memory, std::shared_ptr<void> owner) const {
     const core::Packed packed(weights, layout(), memory, std::move(owner));
-    if (weights.empty) return new tilemul_packed{packed};
-    if (weights.is_mxfp4()) {
-      backend.convert(core::Conversion(weights, as_weights(packed)), resources);
-    } else {
-      backend.pack(core::Repacking(weights, packed), resources);
-    }
+    if (!weights.empty) backend.convert(core::Conversion(weights, as_weights(packed)), resources);
     return new tilemul_packed{packed};
   }
 
   void unpack(const core::Packed& packed) const {
-    if (weights.empty) return;
-    if (weights.is_mxfp4()) {
-      backend.convert(core::Conversion(as_weights(packed), weights), resources);
-    } else {
-      backend.unpack(core::Repacking(weights, packed), resources);
-    }
+    if (!weights.empty) backend.convert(core::Conversion(as_weights(packed), weights), resources);
   }
 
   void require_data() const {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <set>
+#include <tuple>
 
 #include "api/boundary.hpp"
 #include "cpu/backend.hpp"
@@ -23,11 +24,9 @@ const cpu::InstructionSet& instruction_set(const std::string& name) {
   return *found;
 }
 
-Context cpu_context(const cpu::InstructionSet& isa, const cpu::Kernel* forced = nullptr,
-                    const cpu::mx::Kernel* forced_mx = nullptr) {
+Context cpu_context(const cpu::InstructionSet& isa, const cpu::KernelRef& forced = {}) {
   cpu::Machine machine(isa, cpu::cache_tiers()[0].caches);
   machine.forced = forced;
-  machine.forced_mx = forced_mx;
   tilemul_context* context = nullptr;
   detail::check(api::guarded(
       "support", [&] { context = new tilemul_context(std::make_unique<cpu::Backend>(machine)); }));
@@ -39,6 +38,27 @@ std::vector<const cpu::InstructionSet*> plainest_first() {
   std::vector<const cpu::InstructionSet*> usable = cpu::usable_instruction_sets();
   std::reverse(usable.begin(), usable.end());
   return usable;
+}
+
+KernelInfo info_of(const cpu::Kernel& kernel) {
+  return {.weights = static_cast<DType>(weight_type(kernel.operands)),
+          .trans_b = kernel.family == cpu::Family::dot,
+          .rows = kernel.rows,
+          .columns = kernel.columns,
+          .a = static_cast<DType>(a_type(kernel.operands)),
+          .packed_only = kernel.operands == cpu::Operands::packed_bf16};
+}
+
+KernelInfo info_of(const cpu::quantized::Kernel& kernel, const formats::Format& format) {
+  QuantizeA mode = takes_int8(kernel.family) ? QuantizeA::int8 : QuantizeA::none;
+  if (takes_bf16(kernel.family) && !format.is_exact_in_bf16) mode = QuantizeA::automatic;
+  return {.weights = static_cast<DType>(format.dtype),
+          .trans_b = true,
+          .rows = kernel.rows,
+          .columns = kernel.columns,
+          .quantize_a = mode,
+          .in_place_only = kernel.family == cpu::quantized::Family::int8_dot,
+          .a = takes_bf16(kernel.family) ? DType::bf16 : DType::f32};
 }
 
 }  // namespace
@@ -60,39 +80,14 @@ Context context_with_isa(const std::string& isa) {
 
 std::vector<KernelInfo> kernels() {
   std::vector<KernelInfo> list;
-  std::set<const void*> seen;
+  std::set<std::tuple<const void*, const void*, const void*>> seen;
   for (const auto* usable : plainest_first()) {
-    for (const cpu::Kernel* kernel : cpu::kernels_of(*usable)) {
-      if (!seen.insert(kernel).second) continue;
-      list.push_back({.name = cpu::name_of(*usable, *kernel),
-                      .isa = usable->name,
-                      .weights = static_cast<DType>(weight_type(kernel->operands)),
-                      .trans_b = kernel->family == cpu::Family::dot,
-                      .rows = kernel->rows,
-                      .columns = kernel->columns,
-                      .a = static_cast<DType>(a_type(kernel->operands)),
-                      .packed_only = kernel->operands == cpu::Operands::packed_bf16});
-    }
-  }
-  return list;
-}
-
-std::vector<KernelInfo> mxfp4_kernels() {
-  std::vector<KernelInfo> list;
-  std::set<const void*> seen;
-  for (const auto* usable : plainest_first()) {
-    for (const cpu::mx::Kernel* kernel : cpu::mx_kernels_of(*usable)) {
-      if (!seen.insert(kernel).second) continue;
-      list.push_back(
-          {.name = cpu::name_of(*usable, *kernel),
-           .isa = usable->name,
-           .weights = DType::mxfp4,
-           .trans_b = true,
-           .rows = kernel->rows,
-           .columns = kernel->columns,
-           .quantize_a = is_quantized(kernel->family) ? QuantizeA::int8 : QuantizeA::none,
-           .in_place_only = kernel->family == cpu::mx::Family::dot,
-           .a = is_in_pairs(kernel->family) ? DType::bf16 : DType::f32});
+    for (const cpu::KernelRef& kernel : cpu::kernels_of(*usable)) {
+      if (!seen.emplace(kernel.floats, kernel.quantized, kernel.format).second) continue;
+      list.push_back(kernel.floats != nullptr ? info_of(*kernel.floats)
+                                              : info_of(*kernel.quantized, *kernel.format));
+      list.back().name = cpu::name_of(*usable, kernel);
+      list.back().isa = usable->name;
     }
   }
   return list;
@@ -100,11 +95,8 @@ std::vector<KernelInfo> mxfp4_kernels() {
 
 Context context_with_kernel(const KernelInfo& kernel) {
   const cpu::InstructionSet& isa = instruction_set(kernel.isa);
-  for (const cpu::Kernel* candidate : cpu::kernels_of(isa)) {
-    if (cpu::name_of(isa, *candidate) == kernel.name) return cpu_context(isa, candidate);
-  }
-  for (const cpu::mx::Kernel* candidate : cpu::mx_kernels_of(isa)) {
-    if (cpu::name_of(isa, *candidate) == kernel.name) return cpu_context(isa, nullptr, candidate);
+  for (const cpu::KernelRef& candidate : cpu::kernels_of(isa)) {
+    if (cpu::name_of(isa, candidate) == kernel.name) return cpu_context(isa, candidate);
   }
   throw Error(TILEMUL_INVALID_ARGUMENT, "there is no kernel \"" + kernel.name + "\"");
 }
@@ -126,7 +118,7 @@ double measure_bf16_flops(const Context& context, double seconds) {
 
 double measure_integer_ops(const Context& context, double seconds) {
   cpu::Backend& backend = cpu_backend(context);
-  return cpu::measure_operations(backend.machine().isa->mx->spin_multiply_adds,
+  return cpu::measure_operations(backend.machine().isa->quantized->int8->spin_multiply_adds,
                                  cpu::Team(backend.pool(), nullptr), context.num_threads(),
                                  seconds);
 }

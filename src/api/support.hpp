@@ -29,8 +29,10 @@ Context context_with_isa(const std::string& isa);
 
 // One row of the kernel table.
 struct KernelInfo {
-  std::string name;  // as the first line of explain() gives it
-  std::string isa;
+  bool is_quantized() const { return format_info(weights) != nullptr; }
+
+  std::string name{};  // as the first line of explain() gives it
+  std::string isa{};
   DType weights = DType::f32;
   bool trans_b = false;  // reads weights stored [N, K], and not [K, N]
   int rows = 0;          // its tile
@@ -43,11 +45,10 @@ struct KernelInfo {
 
 // The kernels that this CPU can run.
 std::vector<KernelInfo> kernels();
-std::vector<KernelInfo> mxfp4_kernels();
 
 // A CPU context that uses this kernel, whatever the sizes, for calls whose B is dense
-// and of the kernel's type and layout, or any MXFP4 if that is its type. Rows that do not fill its
-// tile go to its lower twins.
+// and of the kernel's type and layout, or in any layout if that type is quantised. Rows that do not
+// fill its tile go to its lower twins.
 Context context_with_kernel(const KernelInfo& kernel);
 
 // Ceilings. Each call is one short measurement on the context's threads, so that a caller can

@@ -8,39 +8,21 @@
 namespace tilemul::core {
 namespace {
 
-struct DType {
-  const char* name;
-  std::int64_t stride_unit;  // in bytes
-};
-constexpr std::array<DType, 7> kDTypes = {
-    {{"f32", 4}, {"f16", 2}, {"bf16", 2}, {"mxfp4", 1}, {"e8m0", 1}, {"i32", 4}, {"i64", 8}}};
-
-bool is_accepted(tilemul_dtype dtype, Accepts accepts) {
-  struct Range {
-    tilemul_dtype first;
-    tilemul_dtype last;
-  };
-  // In the order of Accepts.
-  static constexpr std::array<Range, 5> kAccepted = {{{TILEMUL_F32, TILEMUL_BF16},
-                                                      {TILEMUL_F32, TILEMUL_MXFP4},
-                                                      {TILEMUL_MXFP4, TILEMUL_MXFP4},
-                                                      {TILEMUL_E8M0, TILEMUL_E8M0},
-                                                      {TILEMUL_I32, TILEMUL_I64}}};
-  const Range& range = kAccepted[static_cast<std::size_t>(accepts)];
-  return dtype >= range.first && dtype <= range.last;
+bool is_known(tilemul_dtype dtype) {
+  return static_cast<std::size_t>(dtype) < kDTypes.size();
 }
 
 [[noreturn, gnu::cold]] void refuse_dtype(const char* name, tilemul_dtype given, Accepts accepts) {
   std::string accepted;
-  for (tilemul_dtype dtype = 0; dtype < std::ssize(kDTypes); ++dtype) {
-    if (!is_accepted(dtype, accepts)) continue;
-    const char* joint = is_accepted(dtype + 1, accepts) ? ", " : " or ";
-    accepted += concat(accepted.empty() ? "" : joint, kDTypes[dtype].name, " (", dtype, ")");
+  std::string last;
+  for (tilemul_dtype dtype = 0; is_known(dtype); ++dtype) {
+    if (!kDTypes[dtype].is_among(accepts)) continue;
+    if (!last.empty()) accepted += concat(accepted.empty() ? "" : ", ", last);
+    last = concat(kDTypes[dtype].name, " (", dtype, ")");
   }
-  const bool known = given >= 0 && given < std::ssize(kDTypes);
   fail(TILEMUL_UNSUPPORTED_TYPE, name, " has dtype ",
-       known ? concat(kDTypes[given].name, " (", given, ")") : concat(given), ", but must be ",
-       accepted);
+       is_known(given) ? concat(kDTypes[given].name, " (", given, ")") : concat(given),
+       ", but must be ", accepted, accepted.empty() ? "" : " or ", last);
 }
 
 List given_shape(const tilemul_view& view) {
@@ -60,7 +42,7 @@ Array::Array(const tilemul_view* view, const char* argument, Accepts accepts)
     : name(argument), source(view) {
   if (view == nullptr) refuse(name, " is NULL");
   const tilemul_dtype dtype = view->dtype;
-  if (!is_accepted(dtype, accepts)) refuse_dtype(name, dtype, accepts);
+  if (!is_known(dtype) || !kDTypes[dtype].is_among(accepts)) refuse_dtype(name, dtype, accepts);
   rank = view->rank;
   if (rank < 0 || rank > TILEMUL_MAX_RANK) {
     refuse(name, " has rank ", rank, ", outside 0 to ", TILEMUL_MAX_RANK);
@@ -69,11 +51,12 @@ Array::Array(const tilemul_view* view, const char* argument, Accepts accepts)
     refuse(name, " has rank ", rank, ", but its shape is NULL");
   }
   data = static_cast<std::byte*>(view->data);
-  type = dtype < formats::kTypeCount ? static_cast<Type>(dtype) : Type::f32;
+  type = kDTypes[dtype].type;
+  format = kDTypes[dtype].format;
   element_size = kDTypes[dtype].stride_unit;
   if (view->layout != TILEMUL_LAYOUT_STRIDED) read_layout();
   read_shape();
-  if (dtype == TILEMUL_MXFP4) read_mxfp4_rows();
+  if (is_quantized()) read_quantized_rows();
   if (empty) {
     std::fill_n(strides.begin(), rank, 0);
     return;
@@ -82,29 +65,38 @@ Array::Array(const tilemul_view* view, const char* argument, Accepts accepts)
   if (packed) cover_packed_padding();
 }
 
+formats::Layout Array::layout() const {
+  const bool is_in_blocks =
+      source->layout == TILEMUL_LAYOUT_STRIDED && is_quantized() && !format->has_side_arrays;
+  return is_in_blocks ? formats::Layout::gguf : static_cast<formats::Layout>(source->layout);
+}
+
 [[gnu::noinline]] void Array::read_layout() {
   packed = source->layout == TILEMUL_LAYOUT_PACKED;
-  if (source->layout < 0 || source->layout >= formats::mx::kLayoutCount) {
+  if (source->layout < 0 || source->layout >= formats::kLayoutCount) {
     refuse(name, " has the unknown layout ", source->layout);
   }
-  if (!packed && !is_mxfp4()) {
+  const bool has_it = is_quantized() && (format->has_side_arrays || !has_scales_apart(layout()));
+  if (!packed && !has_it) {
     refuse(name, " is ", type_name(*this), ", but has the layout ", name_of(layout()), " (",
-           source->layout, "), which is for MXFP4");
+           source->layout, "), which is for ",
+           has_scales_apart(layout()) ? "MXFP4" : "quantised weights");
   }
   if (packed && (source->layout_data == nullptr || source->strides == nullptr || rank == 0)) {
     refuse(name, " claims the packed layout, but does not come from packed weights");
   }
 }
 
-[[gnu::noinline]] void Array::read_mxfp4_rows() {
+[[gnu::noinline]] void Array::read_quantized_rows() {
   if (rank == 0) refuse(name, " has rank 0, but needs at least one axis");
   const int axis = packed && rank > 1 ? rank - 2 : rank - 1;
   if (!empty && source->strides != nullptr && source->strides[axis] != 1) {
     refuse(describe(*this), " with strides ", List(source->strides, dims().size()),
-           ", but the strides of MXFP4 count bytes, and that of K must be 1");
+           ", but the strides of ", format->name, " count bytes, and that of K must be 1");
   }
-  element_size = shape[axis] / formats::mx::kBlock * formats::mx::block_bytes(layout());
-  mxfp4_depth_axis = axis;
+  if (shape[axis] > kMaxSpan / 2) refuse_overflow(*this);  // a row may have more bytes than weights
+  element_size = shape[axis] / format->block * block_bytes(*format, layout());
+  quantized_depth_axis = axis;
 }
 
 inline void Array::read_shape() {
@@ -129,13 +121,13 @@ inline void Array::read_shape() {
 inline void Array::read_strides() {
   const std::int64_t* given = source->strides;
   const std::int64_t unit = kDTypes[source->dtype].stride_unit;
-  std::int64_t dense = is_mxfp4() ? element_size : 1;
+  std::int64_t dense = is_quantized() ? element_size : 1;
   std::int64_t below = 0;
   std::int64_t bytes = element_size;
   for (int axis = rank - 1; axis >= 0; --axis) {
     const std::int64_t extent = shape[axis];
     std::int64_t stride = 0;
-    if (extent != 1 && axis != mxfp4_depth_axis) {
+    if (extent != 1 && axis != quantized_depth_axis) {
       std::int64_t reach = 0;
       if (__builtin_mul_overflow(given != nullptr ? given[axis] : dense, unit, &stride) ||
           __builtin_mul_overflow(stride, extent - 1, &reach)) {
@@ -160,13 +152,13 @@ inline void Array::read_strides() {
 void Array::cover_packed_padding() {
   const PackedLayout& padding = packed_layout_of(*source);
   const std::int64_t columns = columns_of(dims());
-  const std::int64_t column_bytes = is_mxfp4() ? element_size : depth_of(dims()) * element_size;
+  const std::int64_t column_bytes = is_quantized() ? element_size : depth_of(dims()) * element_size;
   span += (round_up(columns, padding.column_multiple) - columns) * column_bytes;
 }
 
 void Array::permute(bool trans, bool trans_batch) {
   if (rank < 2) return;
-  if (trans && is_mxfp4()) mxfp4_depth_axis = rank - 2;
+  if (trans && is_quantized()) quantized_depth_axis = rank - 2;
   for (auto* list : {shape.data(), strides.data()}) {
     if (trans_batch) std::rotate(list, list + 1, list + rank - 1);
     if (trans) std::swap(list[rank - 2], list[rank - 1]);

@@ -8,9 +8,8 @@
 #include <cstdint>
 #include <string>
 
+#include "core/dtypes.hpp"
 #include "core/failure.hpp"
-#include "formats/dtype.hpp"
-#include "formats/mxfp4_layout.hpp"
 
 namespace tilemul::core {
 
@@ -18,9 +17,6 @@ using formats::Type;
 
 // Far above any address space, and low enough that sums of a few offsets cannot overflow.
 inline constexpr std::int64_t kMaxSpan = std::int64_t{1} << 60;
-
-// The types that an argument may have. Weights are floats or MXFP4.
-enum class Accepts { floats, weights, mxfp4, scales, index };
 
 // What a backend pads each matrix of packed weights to.
 struct PackedLayout {
@@ -35,7 +31,7 @@ inline const PackedLayout& packed_layout_of(const tilemul_view& packed) {
   return *static_cast<const PackedLayout*>(packed.layout_data);
 }
 
-// In MXFP4, K has the stride 0 and a whole row counts as one element.
+// In quantised weights, K has the stride 0 and a whole row counts as one element.
 //
 // Only the first `rank` entries of the two lists are set: clearing all 64 would cost a tiny
 // product more than its arithmetic.
@@ -43,8 +39,8 @@ struct Array {
   // Refuses a view that is malformed, or whose sizes overflow. `argument` names it in messages.
   Array(const tilemul_view* view, const char* argument, Accepts accepts = Accepts::floats);
 
-  bool is_mxfp4() const { return source->dtype == TILEMUL_MXFP4; }
-  formats::mx::Layout layout() const { return static_cast<formats::mx::Layout>(source->layout); }
+  bool is_quantized() const { return format != nullptr; }
+  formats::Layout layout() const;
 
   List dims() const { return {shape.data(), static_cast<std::size_t>(rank)}; }
 
@@ -60,12 +56,13 @@ struct Array {
   const char* name;
   const tilemul_view* source;
   std::byte* data;
-  Type type;  // of floats
+  Type type;                          // of floats
+  const formats::Descriptor* format;  // of quantised weights
   std::int64_t element_size;
   bool packed = false;  // then the last two strides mean what the backend that packed it says
   bool empty;
   int rank;
-  int mxfp4_depth_axis = -1;
+  int quantized_depth_axis = -1;
   std::array<std::int64_t, TILEMUL_MAX_RANK> shape;
   std::array<std::int64_t, TILEMUL_MAX_RANK> strides;  // 0 where the extent is 1
 
@@ -76,7 +73,7 @@ struct Array {
  private:
   void read_layout();
   void read_shape();
-  void read_mxfp4_rows();
+  void read_quantized_rows();
   void read_strides();
   void cover_packed_padding();
   [[noreturn, gnu::cold]] void refuse_device(tilemul_device expected) const;

@@ -46,8 +46,6 @@ class Backend {
                                      std::int64_t columns) const = 0;
   // Memory on the device that starts on a cache line. It may outlive the backend.
   virtual std::shared_ptr<void> allocate(std::int64_t bytes) = 0;
-  virtual void pack(const Repacking& job, const Resources& resources) = 0;
-  virtual void unpack(const Repacking& job, const Resources& resources) = 0;
   virtual void convert(const Conversion& job, const Resources& resources) = 0;
 
   // Not every device has these.

@@ -76,7 +76,7 @@ struct Operands {
   [[noreturn, gnu::cold, gnu::noinline]] void refuse_depths(
       std::int64_t b_depth, const tilemul_matmul_options& options) const {
     const char* hint = "";
-    if (b.rank > 1 && n == k && !b.is_mxfp4()) {
+    if (b.rank > 1 && n == k && !b.is_quantized()) {
       hint = options.trans_b != 0 ? " Is trans_b set by mistake?" : " Did you mean trans_b?";
     } else if (a.rank > 1 && m == b_depth) {
       hint = options.trans_a != 0 ? " Is trans_a set by mistake?" : " Did you mean trans_a?";
@@ -125,9 +125,12 @@ void check_call(tilemul_device device, const Operands& operands, const Array& y,
     refuse("quantize_a is ", options.quantize_a, ", outside 0 to ", kQuantizeACount - 1);
   }
   if (options.reserved != 0) refuse("options.reserved is ", options.reserved, ", but must be 0");
-  if (options.quantize_a != TILEMUL_QUANTIZE_A_NONE && !operands.b.is_mxfp4()) {
-    refuse("quantize_a is ", name_of(static_cast<QuantizeA>(options.quantize_a)),
-           ", which needs MXFP4 weights, but b is ", type_name(operands.b));
+  const auto mode = static_cast<QuantizeA>(options.quantize_a);
+  if (mode == QuantizeA::int8 && !operands.b.is_quantized()) {
+    refuse("quantize_a is int8, which needs quantised weights, but b is ", type_name(operands.b));
+  }
+  if (mode == QuantizeA::mxfp4 && operands.b.source->dtype != TILEMUL_MXFP4) {
+    refuse("quantize_a is mxfp4, which needs MXFP4 weights, but b is ", type_name(operands.b));
   }
 }
 
@@ -206,11 +209,14 @@ void fill_factors(Problem& problem, const Operands& operands,
   problem.a = {a.data, a.type, stride_from_end(a, 2), stride_from_end(a, 1)};
   problem.narrow_columns = b.packed && packed_layout_of(*b.source).is_plain() ? operands.n : 0;
   problem.b_is_packed = b.packed && !problem.is_narrow();
-  if (b.is_mxfp4()) {
+  if (b.is_quantized()) {
     if (operands.k == 0) return;  // then the type of the weights is of no account
-    problem.mx = b.mx_matrix();
+    problem.quantized = b.quantized_matrix();
     problem.quantize_a = static_cast<QuantizeA>(options.quantize_a);
     return;
+  }
+  if (options.quantize_a == TILEMUL_QUANTIZE_A_AUTO && b.type == Type::bf16 && a.type != b.type) {
+    problem.quantize_a = QuantizeA::automatic;
   }
   problem.b = {b.data, b.type, stride_from_end(b, 2), stride_from_end(b, 1)};
   if (b.rank == 1) problem.b = problem.b.transposed();

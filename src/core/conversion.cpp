@@ -1,13 +1,17 @@
 #include "core/conversion.hpp"
 
+#include <algorithm>
+
 namespace tilemul::core {
 namespace {
 
 Conversion::Side side_of(const Weights& array) {
-  if (array.is_mxfp4()) return array.mx_matrix();
-  if (array.rank == 1) return Matrix{array.data, array.type, 0, array.strides[0]};
-  return Matrix{array.data, array.type, array.strides[array.rank - 1],
-                array.strides[array.rank - 2]};
+  if (array.is_quantized()) return array.quantized_matrix();
+  if (array.packed) return PackedFloats{array.data, packed_layout_of(*array.source)};
+  // A lone column counts as contiguous.
+  const std::int64_t column_stride =
+      columns_of(array.dims()) == 1 ? array.element_size : array.strides[array.rank - 1];
+  return Matrix{array.data, array.type, column_stride, array.strides[std::max(array.rank - 2, 0)]};
 }
 
 }  // namespace
@@ -27,6 +31,13 @@ Conversion::Conversion(const Weights& source, const Weights& destination,
                    .bias = destination.scale_stride(axis),
                    .scales = source.scale_stride(axis)}});
   }
+}
+
+const formats::Descriptor* Conversion::format() const {
+  for (const Side* side : {&from, &to}) {
+    if (const auto* weights = std::get_if<formats::QuantizedMatrix>(side)) return weights->format;
+  }
+  return nullptr;
 }
 
 }  // namespace tilemul::core

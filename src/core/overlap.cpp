@@ -78,7 +78,7 @@ void require_no_self_overlap(const Array& output) {
   if (output.empty || output.source->strides == nullptr || is_row_major(output)) return;
   // Each axis must step over all that the axes with smaller strides cover.
   for (int axis = 0; axis < output.rank; ++axis) {
-    if (output.shape[axis] == 1 || axis == output.mxfp4_depth_axis) continue;
+    if (output.shape[axis] == 1 || axis == output.quantized_depth_axis) continue;
     const std::int64_t stride = std::abs(output.strides[axis]);
     std::int64_t covered = output.element_size;
     for (int other = 0; other < output.rank; ++other) {

@@ -9,13 +9,12 @@ namespace {
 
 // What the strides count, in bytes.
 std::int64_t unit_of(const tilemul_view& view) {
-  return view.dtype == TILEMUL_MXFP4 ? 1 : formats::size_of(static_cast<Type>(view.dtype));
+  return kDTypes[view.dtype].stride_unit;
 }
 
 std::int64_t column_units(const tilemul_view& view, std::int64_t depth, PackedLayout layout) {
-  namespace mx = formats::mx;
-  if (view.dtype == TILEMUL_MXFP4) return depth / mx::kBlock * mx::block_bytes(mx::Layout::packed);
-  return layout.depth;
+  const formats::Descriptor* format = kDTypes[view.dtype].format;
+  return format != nullptr ? format->bytes_of(depth) : layout.depth;
 }
 
 // Bytes, padding included, or -1 if they overflow.
@@ -109,23 +108,6 @@ Packed Packed::columns(std::int64_t begin, std::int64_t end) const {
 
 std::int64_t Packed::nbytes() const {
   return padded_size(view_, shape_, layout_);
-}
-
-Repacking::Repacking(const Array& weights, const Packed& packed_weights) {
-  if (weights.empty) return;
-  const tilemul_view& view = packed_weights.view();
-  const int rank = weights.rank;
-  const std::int64_t size = formats::size_of(weights.type);
-  k = depth_of(weights.dims());
-  n = columns_of(weights.dims());
-  strided = {weights.data, weights.type, weights.strides[rank == 1 ? 0 : rank - 2],
-             n == 1 ? size : weights.strides[rank - 1]};
-  packed = static_cast<std::byte*>(view.data);
-  layout = packed_layout_of(view);
-  for (int axis = 0; axis + 2 < rank; ++axis) {
-    batch.append(
-        {weights.shape[axis], {0, weights.strides[axis], view.strides[axis] * size, 0, 0}});
-  }
 }
 
 }  // namespace tilemul::core

@@ -10,7 +10,6 @@
 #include <vector>
 
 #include "core/array.hpp"
-#include "core/problem.hpp"
 
 namespace tilemul::core {
 
@@ -39,18 +38,6 @@ class Packed {
   std::vector<std::int64_t> shape_;
   std::vector<std::int64_t> strides_;  // the last two are 1 and the length of a column
   tilemul_view view_{};
-};
-
-// A copy between strided float weights and their packed form, in either direction.
-struct Repacking {
-  Repacking(const Array& weights, const Packed& packed_weights);
-
-  std::int64_t k = 0;
-  std::int64_t n = 0;
-  Matrix strided;
-  std::byte* packed = nullptr;
-  PackedLayout layout{};
-  Batch batch;  // its `b` offsets are those of `strided`, and its `y` offsets those of `packed`
 };
 
 }  // namespace tilemul::core

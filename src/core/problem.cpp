@@ -27,7 +27,7 @@ const char* name_of(Activation activation) {
 }
 
 const char* name_of(QuantizeA mode) {
-  constexpr std::array<const char*, kQuantizeACount> kNames = {"none", "int8", "mxfp4"};
+  constexpr std::array<const char*, kQuantizeACount> kNames = {"none", "int8", "mxfp4", "auto"};
   return kNames[static_cast<std::size_t>(mode)];
 }
 
@@ -91,7 +91,7 @@ void Problem::fold_batches_into_rows() {
 
 void Problem::canonicalize() {
   if (batch.rank() > 0) fold_batches_into_rows();
-  if (n == 1 && !b_is_packed && !is_narrow() && !mx) {
+  if (n == 1 && !b_is_packed && !is_narrow() && !quantized) {
     transpose();
     fold_batches_into_rows();
   }

@@ -8,7 +8,7 @@
 #include <optional>
 
 #include "core/types.hpp"
-#include "formats/mxfp4_layout.hpp"
+#include "formats/format.hpp"
 
 namespace tilemul::core {
 
@@ -69,7 +69,7 @@ struct Problem {
   bool empty() const { return m == 0 || n == 0; }
   bool is_narrow() const { return narrow_columns > 0; }
 
-  // Turns it into the same product written as y' = b' @ a'. Not for packed or MXFP4 weights.
+  // Turns it into the same product written as y' = b' @ a'. Not for packed or quantised weights.
   void transpose();
 
   // Folds the batches that share b into m, and makes one column one row where it may.
@@ -92,7 +92,9 @@ struct Problem {
   // but the order of the sums must not depend on the rows of A. It stays if the product is
   // transposed.
   std::int64_t narrow_columns = 0;
-  std::optional<formats::mx::Matrix> mx;  // MXFP4 weights, in place of b
+  std::optional<formats::QuantizedMatrix> quantized;  // in place of b
+  // With floats it is `none`, or `automatic` if one factor is bf16 and the other may be rounded to
+  // it.
   QuantizeA quantize_a = QuantizeA::none;
   const std::int64_t* row_map = nullptr;  // one expert's rows, which all have the same bias
   float alpha = 1;

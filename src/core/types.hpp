@@ -16,8 +16,8 @@ using formats::Type;
 enum class Activation : std::int32_t { none, relu, gelu, gelu_tanh, silu, sigmoid, tanh };
 inline constexpr int kActivationCount = 7;
 
-enum class QuantizeA : std::int32_t { none, int8, mxfp4 };
-inline constexpr int kQuantizeACount = 3;
+enum class QuantizeA : std::int32_t { none, int8, mxfp4, automatic };
+inline constexpr int kQuantizeACount = 4;
 
 // One matrix of an operand. Strides are in bytes.
 struct Matrix {

@@ -5,38 +5,45 @@
 
 #include "core/integers.hpp"
 #include "core/overlap.hpp"
+#include "formats/mxfp4_layout.hpp"
 
 namespace tilemul::core {
 namespace {
 
 namespace mx = formats::mx;
 
-// What is wrong with these sizes in this layout, or null.
-const char* misfit(mx::Layout layout, std::int64_t n, std::int64_t k) {
-  if (k % mx::kBlock != 0) return "MXFP4 needs K to be a multiple of 32";
-  if (layout == mx::Layout::aiter && (n % 16 != 0 || k % 64 != 0)) {
+using formats::Layout;
+
+// What is wrong with these sizes in this layout, or nothing.
+std::string misfit(const formats::Format& format, Layout layout, std::int64_t n, std::int64_t k) {
+  if (k % format.block != 0) {
+    return concat(format.name, " needs K to be a multiple of ", format.block);
+  }
+  if (layout == Layout::aiter && (n % 16 != 0 || k % 64 != 0)) {
     return "the aiter layout needs N to be a multiple of 16, and K of 64";
   }
-  return nullptr;
+  return {};
 }
 
 }  // namespace
 
 MxExtents mx_extents(std::int32_t layout_number, std::int64_t n, std::int64_t k) {
-  const auto layout = static_cast<mx::Layout>(layout_number);
-  if (layout_number < 0 || layout_number >= mx::kLayoutCount || layout == mx::Layout::packed) {
+  const auto layout = static_cast<Layout>(layout_number);
+  if (layout_number < 0 || layout_number >= formats::kLayoutCount || layout == Layout::packed) {
     refuse("layout is ", layout_number,
            ", which is none of standard (0), aiter (2), gguf (3) and nvidia (4)");
   }
   if (n < 0 || k < 0 || n > kMaxSpan || k > kMaxSpan) {
     refuse("N is ", n, " and K is ", k, ", but each must be from 0 to 2^60");
   }
-  if (const char* cause = misfit(layout, n, k))
+  const formats::Format& format = *kDTypes[TILEMUL_MXFP4].format;
+  if (const std::string cause = misfit(format, layout, n, k); !cause.empty()) {
     refuse("N is ", n, " and K is ", k, ", but ", cause);
+  }
   const std::int64_t blocks = k / mx::kBlock;
   const mx::ScalePadding padding = mx::scale_padding(layout);
-  MxExtents extents{{n, blocks * mx::block_bytes(layout)}, {0, 0}};
-  if (mx::has_scales_apart(layout)) {
+  MxExtents extents{{n, blocks * block_bytes(format, layout)}, {0, 0}};
+  if (has_scales_apart(layout)) {
     extents.scales = {round_up(n, padding.rows), round_up(blocks, padding.blocks)};
   }
   return extents;
@@ -45,16 +52,16 @@ MxExtents mx_extents(std::int32_t layout_number, std::int64_t n, std::int64_t k)
 Weights::Weights(const tilemul_view* view, const char* argument, const char* scales_argument,
                  Accepts accepts)
     : Array(view, argument, accepts) {
-  if (is_mxfp4() && !packed) read_mxfp4_layout(scales_argument);
+  if (is_quantized() && !packed) read_quantized_layout(scales_argument);
 }
 
-[[gnu::noinline]] void Weights::read_mxfp4_layout(const char* scales_argument) {
+[[gnu::noinline]] void Weights::read_quantized_layout(const char* scales_argument) {
   const std::int64_t n = rank > 1 ? shape[rank - 2] : 1;
-  if (const char* cause = misfit(layout(), n, shape[rank - 1])) {
+  if (const std::string cause = misfit(*format, layout(), n, shape[rank - 1]); !cause.empty()) {
     refuse(describe(*this), ", but ", cause);
   }
-  if (layout() == mx::Layout::aiter) require_dense_matrices(*this, element_size);
-  if (mx::has_scales_apart(layout())) {
+  if (layout() == Layout::aiter) require_dense_matrices(*this, element_size);
+  if (has_scales_apart(layout())) {
     read_scales(scales_argument);
   } else if (source->layout_data != nullptr) {
     refuse(name, " has the gguf layout, whose scales are among the data, but was given scales");
@@ -92,7 +99,7 @@ void Weights::read_scales(const char* scales_argument) {
 
 void Weights::require_dense_matrices(const Array& array, std::int64_t row_bytes) const {
   if (array.empty || (array.strides[rank - 2] == row_bytes &&
-                      (array.is_mxfp4() || array.strides[rank - 1] == 1))) {
+                      (array.is_quantized() || array.strides[rank - 1] == 1))) {
     return;
   }
   refuse(describe(array), " with strides ", List(array.source->strides, dims().size()),
@@ -100,9 +107,10 @@ void Weights::require_dense_matrices(const Array& array, std::int64_t row_bytes)
 }
 
 void Weights::apply_flags(bool trans, bool trans_batch) {
-  if (is_mxfp4() && !packed && rank > 1) {
+  if (is_quantized() && !packed && rank > 1) {
     if (!trans) {
-      refuse_array(*this, " in MXFP4, which is stored [..., N, K], so it needs trans_b");
+      refuse(describe(*this), " in ", format->name,
+             ", which is stored [..., N, K], so it needs trans_b");
     }
     if (trans_batch && mx::has_shuffled_scales(layout())) {
       refuse(name, " has the ", name_of(layout()),
@@ -114,8 +122,9 @@ void Weights::apply_flags(bool trans, bool trans_batch) {
   if (scales) scales->permute(trans, trans_batch);
 }
 
-mx::Matrix Weights::mx_matrix() const {
-  mx::Matrix matrix{};
+formats::QuantizedMatrix Weights::quantized_matrix() const {
+  formats::QuantizedMatrix matrix{};
+  matrix.format = format;
   matrix.layout = layout();
   matrix.data = data;
   matrix.row_stride = rank > 1 && !packed ? strides[rank - 1] : element_size;

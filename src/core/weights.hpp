@@ -1,10 +1,9 @@
-// An array that may be MXFP4, with the scales that belong to it.
+// An array that may be quantised weights, with the scales that belong to it.
 #pragma once
 
 #include <optional>
 
 #include "core/array.hpp"
-#include "formats/mxfp4_layout.hpp"
 
 namespace tilemul::core {
 
@@ -13,11 +12,11 @@ struct Weights : Array {
   Weights(const tilemul_view* view, const char* argument, const char* scales_argument,
           Accepts accepts = Accepts::weights);
 
-  // Applies B's flags to both arrays. Afterwards MXFP4 is [..., K, N], or [K].
+  // Applies B's flags to both arrays. Afterwards quantised weights are [..., K, N], or [K].
   void apply_flags(bool trans, bool trans_batch);
 
   // These two are for after apply_flags().
-  formats::mx::Matrix mx_matrix() const;
+  formats::QuantizedMatrix quantized_matrix() const;
   std::int64_t scale_stride(int axis) const { return scales ? scales->strides[axis] : 0; }
 
   template <class Body>
@@ -29,7 +28,7 @@ struct Weights : Array {
   std::optional<Array> scales;
 
  private:
-  void read_mxfp4_layout(const char* scales_argument);
+  void read_quantized_layout(const char* scales_argument);
   void read_scales(const char* scales_argument);
   void require_dense_matrices(const Array& array, std::int64_t row_bytes) const;
 };

@@ -4,9 +4,9 @@
 
 #include "cpu/execute.hpp"
 #include "cpu/gather.hpp"
-#include "cpu/mx/convert.hpp"
-#include "cpu/mx/execute.hpp"
 #include "cpu/packing.hpp"
+#include "cpu/quantized/convert.hpp"
+#include "cpu/quantized/execute.hpp"
 #include "cpu/route.hpp"
 
 namespace tilemul::cpu {
@@ -21,12 +21,12 @@ std::int64_t lent_size(std::int64_t scratch_bytes) {
 // leaving it asleep.
 ThreadPool::Length length_of(const core::Problem& problem, const Machine& machine) {
   constexpr double kWorthWaking = 300e3;  // about 100 microseconds
-  const bool quantized = problem.quantize_a != core::QuantizeA::none;
-  const bool on_tiles = !problem.mx && uses_tiles(problem, machine);
+  const bool in_bytes = problem.quantized && problem.quantize_a != core::QuantizeA::none;
+  const bool on_tiles = !problem.quantized && uses_tiles(problem, machine);
   const double per_multiply =
-      quantized ? 0.2 / machine.isa->lanes : cycles_per_multiply(*machine.isa, on_tiles);
+      in_bytes ? 0.2 / machine.isa->lanes : cycles_per_multiply(*machine.isa, on_tiles);
   const double per_weight =
-      static_cast<double>(problem.mx ? 1 : formats::size_of(problem.b.type)) / 24;
+      static_cast<double>(problem.quantized ? 1 : formats::size_of(problem.b.type)) / 24;
   // A streaming A waits for memory as weights do, so the two swap roles.
   const bool swapped = on_tiles && streams_a(problem, machine);
   const auto rows = static_cast<double>(swapped ? problem.n : problem.m);
@@ -50,7 +50,7 @@ std::string text_of(const core::Problem& problem, const Machine& machine, const 
 }  // namespace
 
 void orient(core::Problem& problem, const Machine& machine) {
-  if (machine.forced != nullptr || !better_transposed(problem, machine)) return;
+  if (machine.forced.floats != nullptr || !better_transposed(problem, machine)) return;
   problem.transpose();
   problem.canonicalize();
 }
@@ -76,8 +76,8 @@ const Machine& Backend::granted(const Tier& tier) const {
 
 const Machine& Backend::machine_for(const core::Problem& problem, const Tier& tier) const {
   if (!tier.without_tiles) return tier.machine;
-  const bool on_tiles =
-      problem.mx ? mx::uses_tiles(problem, tier.machine) : uses_tiles(problem, tier.machine);
+  const bool on_tiles = problem.quantized ? quantized::uses_tiles(problem, tier.machine)
+                                          : uses_tiles(problem, tier.machine);
   return on_tiles ? granted(tier) : tier.machine;
 }
 
@@ -86,9 +86,9 @@ auto Backend::with_plan(core::Problem& problem, int threads, const Body& body) c
   // The planner's estimates are floating point too, and must neither trap nor leave flags.
   const StandardFloatMode mode(subnormals_of(problem));
   const Tier& tier = tier_of(threads);
-  if (problem.mx) {
+  if (problem.quantized) {
     const Machine& chosen = machine_for(problem, tier);
-    return body(chosen, mx::make_plan(problem, chosen, threads));
+    return body(chosen, quantized::make_plan(problem, chosen, threads));
   }
   // Whether tiles pay depends on which way round the product is.
   orient(problem, tier.machine);
@@ -154,7 +154,11 @@ std::int64_t Backend::gather_workspace_size(const core::Gather& gather,
 }
 
 void Backend::convert(const core::Conversion& job, const core::Resources& resources) {
-  mx::convert(job, *tiers_[0].machine.isa, Team(pool_, resources.executor), resources.threads);
+  const auto run = job.format() != nullptr ? quantized::convert : copy_floats;
+  with_scratch(WorkQueue::bytes_needed(resources.threads), resources, [&](std::byte* queue_memory) {
+    run(job, *tiers_[0].machine.isa, Team(pool_, resources.executor), resources.threads,
+        queue_memory);
+  });
 }
 
 core::PackedLayout Backend::packed_layout(tilemul_dtype weights, std::int64_t depth,
@@ -165,14 +169,6 @@ core::PackedLayout Backend::packed_layout(tilemul_dtype weights, std::int64_t de
 std::shared_ptr<void> Backend::allocate(std::int64_t bytes) {
   const auto buffer = std::make_shared<core::Buffer>(bytes);
   return {buffer, buffer->data()};
-}
-
-void Backend::pack(const core::Repacking& job, const core::Resources& resources) {
-  cpu::pack(job, *tiers_[0].machine.isa, Team(pool_, resources.executor), resources.threads);
-}
-
-void Backend::unpack(const core::Repacking& job, const core::Resources& resources) {
-  cpu::unpack(job, Team(pool_, resources.executor), resources.threads);
 }
 
 }  // namespace tilemul::cpu

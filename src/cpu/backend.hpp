@@ -31,9 +31,6 @@ class Backend final : public core::Backend {
   core::PackedLayout packed_layout(tilemul_dtype weights, std::int64_t depth,
                                    std::int64_t columns) const override;
   std::shared_ptr<void> allocate(std::int64_t bytes) override;
-  void pack(const core::Repacking& job, const core::Resources& resources) override;
-  void unpack(const core::Repacking& job, const core::Resources& resources) override;
-
   void convert(const core::Conversion& job, const core::Resources& resources) override;
   void gather_matmul(const core::Gather& gather, const core::Resources& resources) override;
   std::int64_t gather_workspace_size(const core::Gather& gather,

@@ -5,6 +5,7 @@
 
 #include "core/buffer.hpp"
 #include "cpu/packing.hpp"
+#include "cpu/rounding.hpp"
 #include "cpu/walks.hpp"
 
 namespace tilemul::cpu {
@@ -51,13 +52,18 @@ Block block_at(const core::Problem& problem, const Plan& plan, std::int64_t inde
           std::min(plan.block_columns, problem.n - column)};
 }
 
-void copy_rows_of_a(const core::Problem& problem, CopyToPanels copy, std::int64_t offset,
-                    std::int64_t row, std::int64_t rows, std::int64_t k, std::int64_t depth,
-                    const Panels& to) {
+void copy_rows_of_a(const core::Problem& problem, const InstructionSet& isa, Type type,
+                    std::int64_t offset, std::int64_t row, std::int64_t rows, std::int64_t k,
+                    std::int64_t depth, std::byte* to, std::int64_t stride) {
   const std::int64_t run = problem.row_map != nullptr ? 1 : rows;
-  for (std::int64_t r = 0; r < rows; r += run) {
-    copy(problem.a.from(problem.row_of(row + r), k, offset), run, depth,
-         {to.data + r * to.row_stride, to.row_stride, to.panel_stride});
+  for (std::int64_t r = 0; r < rows; r += run, to += stride) {
+    const Matrix from = problem.a.from(problem.row_of(row + r), k, offset);
+    if (type == Type::bf16 && from.type != type) {
+      round_to_bf16(isa, from, run, depth, to, stride);
+    } else {
+      (type == Type::f32 ? isa.widen : isa.copy)(from, run, depth,
+                                                 {to, stride, kPanel * size_of(type)});
+    }
   }
 }
 
@@ -224,9 +230,8 @@ void BlockWorker::stage_a(const Chunk& chunk, Range band) {
   }
   band_a_ = staged_a_;
   strip_.a_stride = plan_.a_stride;
-  copy_rows_of_a(problem_, plan_.in_pairs ? isa_.copy : isa_.widen, block_.offsets.a, row,
-                 band.size(), chunk.k, chunk.depth,
-                 {staged_a_, strip_.a_stride, kPanel * plan_.staged_size()});
+  copy_rows_of_a(problem_, isa_, plan_.in_pairs ? Type::bf16 : Type::f32, block_.offsets.a, row,
+                 band.size(), chunk.k, chunk.depth, staged_a_, strip_.a_stride);
 }
 
 std::int64_t BlockWorker::first_staged_column(const Chunk& chunk, Range group) const {
@@ -279,8 +284,8 @@ void BlockWorker::stage_b(const Chunk& chunk, Range group) {
   }
   const Matrix from = problem_.b.from(chunk.k, block_.column + first, block_.offsets.b);
   if (plan_.in_pairs && plan_.route == Route::staged) {
-    isa_.copy_as_pairs(from, chunk.depth, columns, to);
-    return;
+    if (from.type != Type::bf16) return round_to_pairs(isa_, from, chunk.depth, columns, to);
+    return isa_.copy_as_pairs(from, chunk.depth, columns, to);
   }
   const CopyToPanels copy = plan_.in_pairs ? isa_.copy : isa_.widen;
   // Whole vectors move several times faster than parts of them.

@@ -34,10 +34,11 @@ inline std::int64_t strip_rows(std::int64_t rows_left, std::int64_t tallest) {
 // Rows vary fastest, so neighbouring blocks share their weights.
 Block block_at(const core::Problem& problem, const Plan& plan, std::int64_t index);
 
-// Stages rows of the matrix that lies `offset` bytes into A.
-void copy_rows_of_a(const core::Problem& problem, CopyToPanels copy, std::int64_t offset,
-                    std::int64_t row, std::int64_t rows, std::int64_t k, std::int64_t depth,
-                    const Panels& to);
+// Stages rows of the matrix that lies `offset` bytes into A, as f32 or as bf16, which may round
+// them. Zeros pad them to whole panels.
+void copy_rows_of_a(const core::Problem& problem, const InstructionSet& isa, Type type,
+                    std::int64_t offset, std::int64_t row, std::int64_t rows, std::int64_t k,
+                    std::int64_t depth, std::byte* to, std::int64_t stride);
 
 // Applies the epilogue to a block's sums, and writes Y.
 void finish_rows(const core::Problem& problem, const InstructionSet& isa, const Block& block,

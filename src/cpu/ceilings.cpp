@@ -45,8 +45,7 @@ double read_rate(const InstructionSet& isa, const Team& team, int threads, Buffe
   const Stopwatch stopwatch;
   double passes = 0;
   do {
-    const WorkQueue queue(pieces, workers, queue_memory.data());
-    team.run(workers, [&](int worker) { queue.drain(worker, read_piece); });
+    team.share(pieces, workers, queue_memory.data(), read_piece);
     ++passes;
   } while (stopwatch.seconds() < seconds);
   return passes * static_cast<double>(total) / stopwatch.seconds();

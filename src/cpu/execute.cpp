@@ -27,9 +27,8 @@ class Execution {
         blocks_(block_count(problem, plan)) {}
 
   void run() const {
-    const WorkQueue queue(plan_.items, plan_.workers, queue_memory_);
-    // By value: each pointer that a worker follows back to the caller's stack is a slow miss.
-    team_.run(plan_.workers, [*this, queue](int index) { work(queue, index); });
+    team_.share(plan_.items, plan_.workers, queue_memory_,
+                [*this](int index, const WorkQueue& queue) { work(queue, index); });
     if (plan_.split_k) reduce();
   }
 
@@ -61,15 +60,12 @@ class Execution {
 
   // Adds the segments in the order that a single thread would, one row of a block at a time.
   void reduce() const {
-    constexpr std::int64_t kBytesWorthAThread = 32 << 10;
-    const int workers = static_cast<int>(std::clamp<std::int64_t>(
-        plan_.items * plan_.partial_bytes / kBytesWorthAThread, 1, plan_.workers));
-    const WorkQueue queue(blocks_ * plan_.block_rows, workers, queue_memory_);
-    team_.run(workers, [&](int index) {
-      queue.drain(index, [&](std::int64_t item) {
-        reduce_row(item / plan_.block_rows, item % plan_.block_rows);
-      });
-    });
+    constexpr double kCyclesPerByte = 0.3;  // most come from another core
+    const auto bytes = static_cast<double>(plan_.items * plan_.partial_bytes);
+    team_.share(blocks_ * plan_.block_rows, workers_for(bytes * kCyclesPerByte, plan_.workers),
+                queue_memory_, [&](std::int64_t item) {
+                  reduce_row(item / plan_.block_rows, item % plan_.block_rows);
+                });
   }
 
   void reduce_row(std::int64_t index, std::int64_t row) const {

@@ -1,8 +1,8 @@
 // A Plan as text for people.
 #include "core/failure.hpp"
 #include "cpu/block.hpp"
-#include "cpu/mx/plan.hpp"
 #include "cpu/plan.hpp"
+#include "cpu/quantized/plan.hpp"
 
 namespace tilemul::cpu {
 namespace {
@@ -23,14 +23,13 @@ const char* describe(Route route) {
   return "";
 }
 
-const char* describe(mx::Family family) {
-  if (is_direct(family)) return "direct: the weights are decoded in registers";
-  if (family == mx::Family::paired) {
-    return "paired: the weights are decoded to pairs of bf16, a chunk at a time";
-  }
-  return family == mx::Family::decoded
-             ? "decoded: the weights are decoded to bytes, a chunk at a time"
-             : "widened: the weights are widened to f32, a chunk at a time";
+std::string describe(const quantized::Plan& plan) {
+  const char* form = "bytes";
+  if (plan.family == quantized::Family::f32_panel) form = "f32";
+  if (plan.family == quantized::Family::bf16_panel) form = "pairs of bf16";
+  return concat("the weights are ", plan.packs_spans ? "packed on the way, and " : "",
+                plan.route->decode == nullptr ? "decoded in registers"
+                                              : concat("decoded to ", form, " in cache"));
 }
 
 std::string describe(const core::Problem& problem, const std::string& weights) {
@@ -53,19 +52,22 @@ std::string describe_work(const AnyPlan& plan) {
 
 std::string explain(const core::Problem& problem, const Machine& machine, const Plan& plan) {
   const Kernel& kernel = kernel_for(plan.kernels, strip_rows(plan.band_rows, plan.tallest_strip));
-  return concat(name_of(*machine.isa, kernel), "\n") + describe(problem, name_of(problem.b.type)) +
+  return concat(name_of(*machine.isa, {&kernel}), "\n") +
+         describe(problem, name_of(problem.b.type)) +
          concat("route     ", plan.streams_a ? kStreamsA : describe(plan.route), "\n") +
          concat("depth     chunks of ", plan.chunk, ", in ", plan.segments, " segment(s)",
                 plan.split_k ? " that threads share" : "", "\n") +
          describe_work(plan);
 }
 
-std::string mx::explain(const core::Problem& problem, const Machine& machine, const Plan& plan) {
+std::string quantized::explain(const core::Problem& problem, const Machine& machine,
+                               const Plan& plan) {
   const Kernel& kernel =
       kernel_for(plan.kernels, strip_rows(plan.block_rows, plan.kernels.back().rows));
-  return concat(name_of(*machine.isa, kernel), "\n") +
-         describe(problem, concat("mxfp4 (", name_of(problem.mx->layout), ")")) +
-         concat("route     ", describe(plan.family), "\n") +
+  return concat(name_of(*machine.isa, {nullptr, &kernel, problem.quantized->format}), "\n") +
+         describe(problem, concat(problem.quantized->format->name, " (",
+                                  name_of(problem.quantized->layout), ")")) +
+         concat("route     ", describe(plan), "\n") +
          concat("a         quantize_a ", name_of(problem.quantize_a), ", in bands of ",
                 plan.band_matrices, " x ", plan.band_rows, " rows\n") +
          describe_work(plan);

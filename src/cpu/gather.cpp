@@ -8,8 +8,8 @@
 
 #include "core/failure.hpp"
 #include "cpu/block.hpp"
-#include "cpu/mx/prepare.hpp"
-#include "cpu/mx/worker.hpp"
+#include "cpu/quantized/prepare.hpp"
+#include "cpu/quantized/worker.hpp"
 #include "cpu/work_queue.hpp"
 
 namespace tilemul::cpu {
@@ -53,7 +53,7 @@ class Execution {
 
  private:
   using Part = Group<GroupPlan>;
-  static constexpr bool kIsMx = std::is_same_v<GroupPlan, mx::Plan>;
+  static constexpr bool kIsQuantized = std::is_same_v<GroupPlan, quantized::Plan>;
 
   // By counting. Filling from the back leaves each expert's start in its counter.
   void sort_rows() {
@@ -69,8 +69,8 @@ class Execution {
     const std::int64_t rows = std::min(problem.m, plan_.round_rows);
     const std::int64_t share = core::ceil_div(2 * rows * plan_.workers, plan_.round_rows);
     const int threads = plan_.workers == 1 ? 1 : static_cast<int>(std::max<std::int64_t>(share, 2));
-    if constexpr (kIsMx) {
-      return mx::make_plan(problem, machine_, threads, plan_.round_rows);
+    if constexpr (kIsQuantized) {
+      return quantized::make_plan(problem, machine_, threads, plan_.round_rows);
     } else {
       return make_plan(problem, machine_, threads);
     }
@@ -83,7 +83,7 @@ class Execution {
       core::fail(TILEMUL_INTERNAL_ERROR, problem.m,
                  " rows need more scratch memory than their bound");
     }
-    const std::int64_t band_rows = kIsMx ? plan.band_rows : problem.m;
+    const std::int64_t band_rows = kIsQuantized ? plan.band_rows : problem.m;
     for (std::int64_t row = 0; row < problem.m; row += band_rows) {
       if (round_rows_ + band_rows > plan_.round_rows || std::ssize(groups_) == plan_.round_groups) {
         run_round();
@@ -92,7 +92,7 @@ class Execution {
       groups_ = {groups_.data(), groups_.size() + 1};
       new (&groups_.back()) Part{expert, starts_[expert] + row, rows, items_, round_rows_, plan};
       round_rows_ += band_rows;
-      if constexpr (kIsMx) {
+      if constexpr (kIsQuantized) {
         items_ += plan.blocks_in(rows);
       } else {
         items_ += plan.items;
@@ -102,9 +102,8 @@ class Execution {
 
   void run_round() {
     const int workers = static_cast<int>(std::min<std::int64_t>(plan_.workers, items_));
-    if constexpr (kIsMx) prepare(workers);
-    const WorkQueue queue(items_, workers, scratch_);
-    team_.run(workers, [&](int worker) {
+    if constexpr (kIsQuantized) prepare(workers);
+    team_.share(items_, workers, scratch_, [&](int worker, const WorkQueue& queue) {
       core::Problem problem = gather_.problem;
       std::byte* memory = scratch_ + plan_.worker_memory + worker * plan_.worker_bytes;
       queue.drain(worker, [&](std::int64_t item) { run_item(item, problem, memory); });
@@ -120,22 +119,22 @@ class Execution {
 
   std::byte* prepared_rows(const Part& group) const {
     return scratch_ + plan_.prepared +
-           group.first_prepared_row * mx::prepared_row_bytes(gather_.problem, machine_);
+           group.first_prepared_row * quantized::prepared_row_bytes(gather_.problem, machine_);
   }
 
   void prepare(int most_workers) const {
-    const std::int64_t chunks = core::ceil_div(gather_.problem.k, mx::kChunk);
-    const int workers = mx::preparing_workers(round_rows_ * gather_.problem.k, most_workers);
-    const WorkQueue queue(std::ssize(groups_) * chunks, workers, scratch_);
-    team_.run(workers, [&](int worker) {
-      core::Problem problem = gather_.problem;
-      queue.drain(worker, [&](std::int64_t item) {
-        const Part& group = groups_[item / chunks];
-        focus(problem, group);
-        mx::prepare(problem, group.plan, *machine_.isa, 0, item % chunks, 0, group.rows,
-                    prepared_rows(group));
-      });
-    });
+    const std::int64_t chunks = core::ceil_div(gather_.problem.k, quantized::kChunk);
+    const int workers = quantized::preparing_workers(round_rows_ * gather_.problem.k, most_workers);
+    team_.share(std::ssize(groups_) * chunks, workers, scratch_,
+                [&](int worker, const WorkQueue& queue) {
+                  core::Problem problem = gather_.problem;
+                  queue.drain(worker, [&](std::int64_t item) {
+                    const Part& group = groups_[item / chunks];
+                    focus(problem, group);
+                    quantized::prepare(problem, group.plan, *machine_.isa, 0, item % chunks, 0,
+                                       group.rows, prepared_rows(group));
+                  });
+                });
   }
 
   void run_item(std::int64_t item, core::Problem& problem, std::byte* memory) const {
@@ -148,8 +147,8 @@ class Execution {
       return block;
     };
     const std::int64_t index = item - group.first_item;
-    if constexpr (kIsMx) {
-      mx::Worker(problem, group.plan, *machine_.isa, memory)
+    if constexpr (kIsQuantized) {
+      quantized::Worker(problem, group.plan, *machine_.isa, memory)
           .compute(of_expert(block_at(problem, group.plan, group.rows, index)),
                    prepared_rows(group));
     } else {
@@ -175,15 +174,15 @@ class Execution {
 
 GatherPlan::GatherPlan(const core::Gather& gather, const Machine& machine, int threads) {
   const core::Problem& problem = gather.problem;
-  // A row is worth a thread for about this many weights.
-  constexpr double kWorthAThread = 64 << 10;
+  // At worst, each row has an expert of its own, whose weights come from memory.
   const double weights =
       static_cast<double>(problem.m * problem.n) * static_cast<double>(problem.k);
-  workers = static_cast<int>(std::clamp<double>(weights / kWorthAThread, 1, threads));
-  worker_bytes = problem.mx ? mx::most_worker_scratch(problem, machine)
-                            : most_worker_scratch(problem, machine);
-  round_rows =
-      problem.mx ? std::min(problem.m, mx::band_capacity(problem, machine, workers)) : problem.m;
+  workers = workers_for(weights * kCyclesPerCopiedWeight, threads);
+  worker_bytes = problem.quantized ? quantized::most_worker_scratch(problem, machine)
+                                   : most_worker_scratch(problem, machine);
+  round_rows = problem.quantized
+                   ? std::min(problem.m, quantized::band_capacity(problem, machine, workers))
+                   : problem.m;
   round_groups = std::min(round_rows, gather.experts);
 
   std::int64_t end = WorkQueue::bytes_needed(workers);
@@ -196,16 +195,17 @@ GatherPlan::GatherPlan(const core::Gather& gather, const Machine& machine, int t
   };
   rows = reserve(problem.m, sizeof(std::int64_t));
   starts = reserve(gather.experts + 1, sizeof(std::int64_t));
-  groups = reserve(round_groups, std::max(sizeof(Group<Plan>), sizeof(Group<mx::Plan>)));
-  prepared = reserve(round_rows, problem.mx ? mx::prepared_row_bytes(problem, machine) : 0);
+  groups = reserve(round_groups, std::max(sizeof(Group<Plan>), sizeof(Group<quantized::Plan>)));
+  prepared =
+      reserve(round_rows, problem.quantized ? quantized::prepared_row_bytes(problem, machine) : 0);
   worker_memory = reserve(workers, worker_bytes);
   scratch_bytes = end;
 }
 
 void execute(const core::Gather& gather, const GatherPlan& plan, const Machine& machine,
              const Team& team, std::byte* scratch) {
-  if (gather.problem.mx) {
-    Execution<mx::Plan>(gather, plan, machine, team, scratch).run();
+  if (gather.problem.quantized) {
+    Execution<quantized::Plan>(gather, plan, machine, team, scratch).run();
   } else {
     Execution<Plan>(gather, plan, machine, team, scratch).run();
   }

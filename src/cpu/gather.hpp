@@ -1,6 +1,6 @@
 // Runs a gather_matmul. The rows are sorted by expert, each expert's rows get a plan of their own,
-// and the blocks of all those plans share one queue. For MXFP4 weights A must be prepared, so the
-// experts go in rounds, each with as many rows as a band may have.
+// and the blocks of all those plans share one queue. For quantised weights A must be prepared, so
+// the experts go in rounds, each with as many rows as a band may have.
 #pragma once
 
 #include <cstddef>
@@ -22,7 +22,7 @@ struct GatherPlan {
   std::int64_t rows;      // in the order of their experts
   std::int64_t starts;    // where each expert's begin
   std::int64_t groups;    // those of a round
-  std::int64_t prepared;  // a round of A, if the weights are MXFP4
+  std::int64_t prepared;  // a round of A, if the weights are quantised
   std::int64_t worker_memory;
   std::int64_t worker_bytes;
   std::int64_t scratch_bytes;

@@ -6,7 +6,7 @@
 
 #include "core/failure.hpp"
 #include "cpu/isa/candidates.hpp"
-#include "cpu/isa/tables.hpp"
+#include "cpu/isa/quantized_routines.hpp"
 #include "cpu/tuning.hpp"
 
 namespace tilemul::cpu {
@@ -19,8 +19,12 @@ const std::vector<Candidate>& candidates() {
 #ifdef TILEMUL_HAS_CANDIDATES
     *all = architecture_candidates();
 #endif
+    const auto* quantized = collect(kPortableF32Routines, kPortableInt8Routines, [](auto format) {
+      const auto& own = portable_decodings<decltype(format)>();
+      return quantized::FormatRoutines{*own.f32, *own.int8};
+    });
     all->push_back(
-        {{kPortableFloats, "portable", &kPortableTuning, &kPortableMx}, [] { return true; }});
+        {{kPortableFloats, "portable", &kPortableTuning, quantized}, [] { return true; }});
     return all;
   }();
   return *list;

@@ -172,19 +172,19 @@ struct PairRoutines {
   void (*return_tiles)(TileLoan& loan) = nullptr;
 };
 
-namespace mx {
+namespace quantized {
 struct Routines;
-struct PairRoutines;
-}  // namespace mx
+struct Bf16Routines;
+}  // namespace quantized
 struct Tuning;
 
 // Extensions of one vector width share their float routines.
 struct InstructionSet : FloatRoutines {
   const char* name;
   const Tuning* tuning;
-  const mx::Routines* mx;  // for MXFP4 weights
+  const quantized::Routines* quantized;
   const PairRoutines* pairs = nullptr;
-  const mx::PairRoutines* mx_pairs = nullptr;  // for MXFP4 weights and bf16 A; needs `pairs`
+  const quantized::Bf16Routines* quantized_bf16 = nullptr;  // needs `pairs`
 };
 
 }  // namespace tilemul::cpu

@@ -7,9 +7,16 @@
 #endif
 
 #include "core/failure.hpp"
-#include "cpu/mx/pairs.hpp"
+#include "formats/list.hpp"
 
 namespace tilemul::cpu {
+namespace {
+
+std::array<std::span<const Kernel>, 2> float_tables_of(const InstructionSet& isa) {
+  return {isa.kernels, isa.pairs != nullptr ? isa.pairs->kernels : std::span<const Kernel>()};
+}
+
+}  // namespace
 
 std::string detect_model_name(const std::string& root) {
 #ifdef __APPLE__
@@ -43,48 +50,48 @@ std::string detect_model_name(const std::string& root) {
   return "unknown CPU";
 }
 
-std::vector<const Kernel*> kernels_of(const InstructionSet& isa) {
-  std::vector<const Kernel*> all;
-  for (const Kernel& kernel : isa.kernels) all.push_back(&kernel);
-  if (isa.pairs == nullptr) return all;
-  for (const Kernel& kernel : isa.pairs->kernels) all.push_back(&kernel);
+std::vector<KernelRef> kernels_of(const InstructionSet& isa) {
+  std::vector<KernelRef> all;
+  for (const auto kernels : float_tables_of(isa)) {
+    for (const Kernel& kernel : kernels) all.push_back({&kernel});
+  }
+  for (const formats::Descriptor& format : formats::kFormats) {
+    for (const quantized::Route& route : quantized::routes_of(isa, format)) {
+      for (const quantized::Kernel& kernel : route.kernels)
+        all.push_back({nullptr, &kernel, &format});
+    }
+  }
   return all;
 }
 
 Machine::Machine(const InstructionSet& instruction_set, Caches cache_sizes)
     : isa(&instruction_set), caches(cache_sizes) {
-  for (const Kernel* kernel : kernels_of(*isa)) {
-    auto& tiles = tiles_[static_cast<int>(kernel->family)][static_cast<int>(kernel->operands)];
-    tiles = {kernel - tiles.size(), tiles.size() + 1};
+  for (const auto kernels : float_tables_of(*isa)) {
+    for (const Kernel& kernel : kernels) {
+      auto& tiles = tiles_[static_cast<int>(kernel.family)][static_cast<int>(kernel.operands)];
+      tiles = {&kernel - tiles.size(), tiles.size() + 1};
+    }
   }
-  for (const mx::Kernel* kernel : mx_kernels_of(*isa)) {
-    auto& tiles = mx_tiles_[static_cast<int>(kernel->family)];
-    tiles = {kernel - tiles.size(), tiles.size() + 1};
+  for (const formats::Descriptor& format : formats::kFormats) {
+    routes_.push_back(quantized::routes_of(*isa, format));
   }
 }
 
-std::vector<const mx::Kernel*> mx_kernels_of(const InstructionSet& isa) {
-  std::vector<const mx::Kernel*> all;
-  for (const mx::Kernel& kernel : isa.mx->kernels) all.push_back(&kernel);
-  if (isa.mx_pairs == nullptr) return all;
-  for (const mx::Kernel& kernel : isa.mx_pairs->kernels) all.push_back(&kernel);
-  return all;
-}
-
-std::string name_of(const InstructionSet& isa, const Kernel& kernel) {
+std::string name_of(const InstructionSet& isa, const KernelRef& kernel) {
   constexpr std::array<const char*, kFamilyCount> kFamilies = {"outer", "dot", "sweep"};
   constexpr std::array<const char*, kOperandsCount> kOperands = {"f32", "f16", "bf16",
                                                                  "packed-bf16", "bf16-pairs"};
-  return core::concat(isa.name, " ", kFamilies[static_cast<std::size_t>(kernel.family)], " ",
-                      kOperands[static_cast<std::size_t>(kernel.operands)], " ", kernel.rows, "x",
-                      kernel.columns);
-}
-
-std::string name_of(const InstructionSet& isa, const mx::Kernel& kernel) {
-  constexpr std::array<const char*, mx::kFamilyCount> kFamilies = {
-      "floats", "integer", "widened", "decoded", "dot", "pairs", "paired"};
-  return core::concat(isa.name, " ", kFamilies[static_cast<std::size_t>(kernel.family)], " mxfp4 ",
-                      kernel.rows, "x", kernel.columns);
+  constexpr std::array<const char*, quantized::kFamilyCount> kQuantizedFamilies = {
+      "f32-direct", "f32-panel",   "int8-direct", "int8-panel",
+      "int8-dot",   "bf16-direct", "bf16-panel"};
+  const auto name = [&](const auto& tile, const auto& families, const char* weights) {
+    return core::concat(isa.name, " ", families[static_cast<std::size_t>(tile.family)], " ",
+                        weights, " ", tile.rows, "x", tile.columns);
+  };
+  if (kernel.floats == nullptr)
+    return name(*kernel.quantized, kQuantizedFamilies, kernel.format->name);
+  return name(*kernel.floats, kFamilies,
+              kOperands[static_cast<std::size_t>(kernel.floats->operands)]);
 }
 
 }  // namespace tilemul::cpu

@@ -9,13 +9,20 @@
 
 #include "cpu/caches.hpp"
 #include "cpu/kernel.hpp"
-#include "cpu/mx/kernel.hpp"
+#include "cpu/quantized/route.hpp"
 #include "cpu/tuning.hpp"
 
 namespace tilemul::cpu {
 
 // Tests give a `root` under which /proc is mocked.
 std::string detect_model_name(const std::string& root = "");
+
+// A kernel of either engine, or none.
+struct KernelRef {
+  const Kernel* floats = nullptr;
+  const quantized::Kernel* quantized = nullptr;
+  const formats::Descriptor* format = nullptr;  // that the second is for
+};
 
 class Machine {
  public:
@@ -26,8 +33,8 @@ class Machine {
     return tiles_[static_cast<int>(family)][static_cast<int>(operands)];
   }
 
-  std::span<const mx::Kernel> mx_kernels(mx::Family family) const {
-    return mx_tiles_[static_cast<int>(family)];
+  const quantized::Route& route(const formats::Descriptor& format, quantized::Family family) const {
+    return routes_[format.index][static_cast<int>(family)];
   }
 
   const Tuning& tuning() const { return *isa->tuning; }
@@ -35,15 +42,14 @@ class Machine {
 
   const InstructionSet* isa;
   Caches caches;
-  // Of A, prepared for MXFP4 weights. It leaves room for the rest of a thread's scratch memory.
+  // Of A, prepared for quantised weights. It leaves room for the rest of a thread's scratch memory.
   std::int64_t band_bytes_per_thread = 4 << 20;
   // For tests: the kernel to use wherever the weights suit it, whatever the sizes.
-  const Kernel* forced = nullptr;
-  const mx::Kernel* forced_mx = nullptr;
+  KernelRef forced;
 
  private:
   std::array<std::array<std::span<const Kernel>, kOperandsCount>, kFamilyCount> tiles_;
-  std::array<std::span<const mx::Kernel>, mx::kFamilyCount> mx_tiles_;
+  std::vector<quantized::Routes> routes_;  // by format
 };
 
 // At the peak, where a core starts two vectors of multiply-adds in a cycle.
@@ -51,13 +57,11 @@ inline double cycles_per_multiply(const InstructionSet& isa, bool in_pairs) {
   return 0.5 / isa.lanes / (in_pairs ? isa.pairs->speedup : 1);
 }
 
-// All but those for MXFP4.
-std::vector<const Kernel*> kernels_of(const InstructionSet& isa);
-std::vector<const mx::Kernel*> mx_kernels_of(const InstructionSet& isa);
+// The one list that names kernels, and that tests and benchmarks walk. A kernel that several
+// formats share is there once for each.
+std::vector<KernelRef> kernels_of(const InstructionSet& isa);
 
-// "avx2 outer f16 6x16"
-std::string name_of(const InstructionSet& isa, const Kernel& kernel);
-// "avx2 integer mxfp4 1x32"
-std::string name_of(const InstructionSet& isa, const mx::Kernel& kernel);
+// "avx2 outer f16 6x16", "avx2 int8-direct q4_k 1x64"
+std::string name_of(const InstructionSet& isa, const KernelRef& kernel);
 
 }  // namespace tilemul::cpu

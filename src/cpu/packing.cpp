@@ -1,10 +1,10 @@
 #include "cpu/packing.hpp"
 
 #include <algorithm>
-#include <atomic>
 #include <cstring>
 
 #include "core/integers.hpp"
+#include "cpu/sharing.hpp"
 
 namespace tilemul::cpu {
 namespace {
@@ -17,39 +17,42 @@ struct Piece {
   std::int64_t columns;
 };
 
-template <class Body>
-void for_each_piece(const core::Repacking& job, const Team& team, int threads, const Body& body) {
-  constexpr std::int64_t kRows = 512;
-  constexpr std::int64_t kColumns = 8 * kPanel;
-  const Type type = job.strided.type;
-  const std::int64_t down = core::ceil_div(job.k, kRows);
-  const std::int64_t across = core::ceil_div(job.n, kColumns);
-  const std::int64_t pieces = job.batch.count() * down * across;
-  const std::int64_t useful = job.batch.count() * job.k * job.n / (kRows * kColumns);
-  std::atomic<std::int64_t> next = 0;
-  team.run(static_cast<int>(std::clamp<std::int64_t>(useful, 1, threads)), [&](int /*worker*/) {
-    for (std::int64_t index = next++; index < pieces; index = next++) {
-      const std::int64_t k = index % down * kRows;
-      const std::int64_t column = index / down % across * kColumns;
-      const core::Offsets offsets = job.batch.offsets(index / down / across);
-      const Matrix strided = job.strided.from(k, column, offsets.b);
-      std::byte* packed = job.packed + offsets.y;
-      const std::int64_t rows = std::min(kRows, job.k - k);
-      const std::int64_t columns = std::min(kColumns, job.n - column);
-      if (job.layout.is_plain()) {  // the transposed matrix, with its panels side by side
-        const std::int64_t size = formats::size_of(type);
-        body(Piece{strided.transposed(),
-                   {packed + k * size, job.layout.depth * size, kPanel * size},
-                   columns,
-                   rows});
-      } else {
-        const Panels panels{packed + packed_offset(type, job.k, k, column), packed_step(type),
-                            packed_offset(type, job.k, 0, kPanel)};
-        body(Piece{strided, panels, rows, columns});
-      }
+class Pieces {
+ public:
+  explicit Pieces(const core::Conversion& job)
+      : job_(job), down_(core::ceil_div(job.k, kRows)), across_(core::ceil_div(job.n, kColumns)) {}
+
+  std::int64_t count() const { return job_.batch.count() * down_ * across_; }
+
+  Piece at(std::int64_t index) const {
+    const std::int64_t k = index % down_ * kRows;
+    const std::int64_t column = index / down_ % across_ * kColumns;
+    const core::Offsets offsets = job_.batch.offsets(index / down_ / across_);
+    const Matrix strided = job_.strided().from(k, column, job_.packs() ? offsets.b : offsets.y);
+    std::byte* packed = job_.packed().data + (job_.packs() ? offsets.y : offsets.b);
+    const std::int64_t rows = std::min(kRows, job_.k - k);
+    const std::int64_t columns = std::min(kColumns, job_.n - column);
+    const Type type = strided.type;
+    if (job_.packed().layout.is_plain()) {  // the transposed matrix, with its panels side by side
+      const std::int64_t size = formats::size_of(type);
+      return {strided.transposed(),
+              {packed + k * size, job_.packed().layout.depth * size, kPanel * size},
+              columns,
+              rows};
     }
-  });
-}
+    const Panels panels{packed + packed_offset(type, job_.k, k, column), packed_step(type),
+                        packed_offset(type, job_.k, 0, kPanel)};
+    return {strided, panels, rows, columns};
+  }
+
+ private:
+  static constexpr std::int64_t kRows = 512;
+  static constexpr std::int64_t kColumns = 8 * kPanel;
+
+  const core::Conversion& job_;
+  std::int64_t down_;
+  std::int64_t across_;
+};
 
 template <std::size_t Size, int StepDepth>
 void unpack_piece(const Piece& piece) {
@@ -66,14 +69,14 @@ void unpack_piece(const Piece& piece) {
   }
 }
 
-bool is_in_pairs(const core::Repacking& job) {
-  return job.strided.type == Type::bf16 && !job.layout.is_plain();
+bool is_in_pairs(const core::Conversion& job) {
+  return job.strided().type == Type::bf16 && !job.packed().layout.is_plain();
 }
 
 }  // namespace
 
 core::PackedLayout packed_layout(tilemul_dtype weights, std::int64_t depth, std::int64_t columns) {
-  if (weights == TILEMUL_MXFP4) return {depth, kPanel};
+  if (core::kDTypes[weights].format != nullptr) return {depth, kPanel};
   // Plain columns go to dot kernels, which need some depth to repay summing their lanes.
   constexpr std::int64_t kNarrowColumns = 12;
   constexpr std::int64_t kDepthPerColumn = 8;
@@ -85,17 +88,18 @@ core::PackedLayout packed_layout(tilemul_dtype weights, std::int64_t depth, std:
   return {(core::ceil_div(depth, kLine) | 1) * kLine, 1};
 }
 
-void pack(const core::Repacking& job, const InstructionSet& isa, const Team& team, int threads) {
+void copy_floats(const core::Conversion& job, const InstructionSet& isa, const Team& team,
+                 int threads, std::byte* queue_memory) {
   const auto copy = is_in_pairs(job) ? isa.copy_as_pairs : isa.copy;
-  for_each_piece(job, team, threads, [&](const Piece& piece) {
-    copy(piece.strided, piece.rows, piece.columns, piece.panels);
-  });
-}
-
-void unpack(const core::Repacking& job, const Team& team, int threads) {
   const auto unpack_halves = is_in_pairs(job) ? unpack_piece<2, 2> : unpack_piece<2, 1>;
-  for_each_piece(job, team, threads,
-                 job.strided.type == Type::f32 ? unpack_piece<4, 1> : unpack_halves);
+  const auto unpack = job.strided().type == Type::f32 ? unpack_piece<4, 1> : unpack_halves;
+  const Pieces pieces(job);
+  const auto weights = static_cast<double>(job.batch.count() * job.k * job.n);
+  const int workers = workers_for(weights * kCyclesPerCopiedWeight, threads);
+  team.share(pieces.count(), workers, queue_memory, [&](std::int64_t index) {
+    const Piece piece = pieces.at(index);
+    job.packs() ? copy(piece.strided, piece.rows, piece.columns, piece.panels) : unpack(piece);
+  });
 }
 
 }  // namespace tilemul::cpu

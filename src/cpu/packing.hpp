@@ -3,7 +3,7 @@
 // set. Weights so narrow that a panel would be mostly padding are kept as plain columns.
 #pragma once
 
-#include "core/packed.hpp"
+#include "core/conversion.hpp"
 #include "cpu/kernel.hpp"
 #include "cpu/team.hpp"
 
@@ -44,7 +44,8 @@ constexpr std::int64_t packed_step(Type weights) {
   return kPanel * (weights == Type::f16 ? 2 : 4);
 }
 
-void pack(const core::Repacking& job, const InstructionSet& isa, const Team& team, int threads);
-void unpack(const core::Repacking& job, const Team& team, int threads);
+// Packs or unpacks.
+void copy_floats(const core::Conversion& job, const InstructionSet& isa, const Team& team,
+                 int threads, std::byte* queue_memory);
 
 }  // namespace tilemul::cpu

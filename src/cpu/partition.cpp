@@ -16,10 +16,8 @@ using core::round_up;
 constexpr double kPerResult = 0.25;
 constexpr double kPerBlock = 200;
 
-// A spinning thread needs several cache lines to cross between cores before it has started and
-// reported back, which may take microseconds. So a thread keeps at least this much for itself,
-constexpr double kWorthAThread = 10000;
-// and hands over no less than this part of that, or asking would cost it more than it saves.
+// A thread keeps at least kWorthAThread for itself, and hands over no less than this part of that,
+// or asking would cost it more than it saves.
 constexpr double kLeastRelief = 0.2;
 
 // An operand of up to this size probably lies in a core's own cache.
@@ -171,7 +169,6 @@ class Partitioner {
   // Small matrices go in groups, so that the queue costs little beside them.
   Grid grouped(Grid grid, int workers) const {
     if (grid.blocks() > 1 || grid.split_k) return grid;
-    constexpr double kWorthAnItem = 4000;
     const double fitting =
         std::min(kWorthAnItem / item_cost(grid), real(matrices_) / (4 * workers));
     grid.matrices_per_item = static_cast<std::int64_t>(std::max(1.0, fitting));
@@ -287,7 +284,7 @@ void partition(const core::Problem& problem, const BlockRules& rules, int thread
       return;
     }
   }
-  const int workers = static_cast<int>(std::clamp<double>(cost / kWorthAThread, 2, threads));
+  const int workers = std::max(workers_for(cost, threads), 2);
   BlockRules adjusted = under_contention(rules, workers);
   // Few rows can only share out their columns, and a run of cached weights starts with little wait.
   const double weights = real(matrices) * real(problem.n) * real(problem.k);

@@ -163,7 +163,8 @@ void choose_staging_of_a(const Problem& problem, const Machine& machine, Plan& p
   plan.band_rows = has_few_rows(problem, machine)
                        ? plan.block_rows
                        : std::min(plan.tallest_strip * strips, plan.block_rows);
-  const bool usable_in_place = (plan.in_pairs ? problem.k % 2 == 0 : problem.a.type == Type::f32) &&
+  const bool usable_in_place = (plan.in_pairs ? problem.a.type == Type::bf16 && problem.k % 2 == 0
+                                              : problem.a.type == Type::f32) &&
                                problem.a.rows_are_contiguous() && problem.row_map == nullptr;
   const bool crowds_l1 = plan.on_tiles || (plan.kernels[0].family != Family::outer &&
                                            problem.k > tuning.a_in_place_depth);

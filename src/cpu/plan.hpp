@@ -13,6 +13,7 @@
 
 #include "core/problem.hpp"
 #include "cpu/machine.hpp"
+#include "cpu/sharing.hpp"
 
 namespace tilemul::cpu {
 
@@ -35,7 +36,8 @@ struct WorkerScratch {
   std::int64_t size = 0;
 };
 
-struct Plan {
+// A block has one group of columns, or else one band of rows.
+struct Plan : Blocking {
   Route route = Route::staged;
   bool in_pairs = false;   // bf16 is multiplied as it is; otherwise all is widened to f32
   bool on_tiles = false;   // in pairs, by tile registers
@@ -49,15 +51,6 @@ struct Plan {
   std::int64_t segments = 1;
   std::int64_t last_chunk = 0;  // if not 0, the end of K is cut off as a chunk of this depth
 
-  // The blocks at the edges are smaller.
-  std::int64_t block_rows = 0;
-  std::int64_t block_columns = 0;
-  std::int64_t row_blocks = 1;
-  std::int64_t column_blocks = 1;
-  // Inside a block, all rows visit one group of columns before the next, and A is staged a band of
-  // rows at a time. There is one group, or else one band.
-  std::int64_t group_columns = 0;
-  std::int64_t band_rows = 0;
   bool stage_a = true;
   bool aligned_a_stays = false;  // in place after all, if it starts on a cache line
   bool prefetch = false;         // the weights, or A if it streams
@@ -68,8 +61,6 @@ struct Plan {
   // K is split; or several matrices of the batch, if each is a single small block.
   bool split_k = false;
   std::int64_t matrices_per_item = 1;
-  std::int64_t items = 1;
-  int workers = 1;
 
   std::int64_t a_stride = 0;     // bytes between staged rows of A
   std::int64_t sums_stride = 0;  // floats between rows of sums

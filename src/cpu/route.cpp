@@ -17,16 +17,19 @@ bool repays_tiles(const Problem& problem, const Kernel& kernel, const TileTuning
          strip >= tuning.least_strip;
 }
 
+// Or may be rounded to it, as it is staged.
 bool is_all_bf16(const Problem& problem) {
-  return problem.a.type == Type::bf16 && problem.b.type == Type::bf16;
+  return (problem.a.type == Type::bf16 && problem.b.type == Type::bf16) ||
+         problem.quantize_a == core::QuantizeA::automatic;
 }
 
 bool has_pairs(const Problem& problem, const Machine& machine) {
   if (machine.isa->pairs == nullptr || !is_all_bf16(problem)) return false;
-  if (!machine.has_tiles()) return true;
+  // Only tiles stage their right operand on every route.
+  if (!machine.has_tiles()) return problem.b.type == Type::bf16;
   if (problem.is_narrow()) return false;
   const Kernel& kernel = machine.isa->pairs->kernels[0];
-  return problem.b_is_packed || machine.forced == &kernel ||
+  return problem.b_is_packed || machine.forced.floats == &kernel ||
          repays_tiles(problem, kernel, machine.tuning().tiles);
 }
 
@@ -37,8 +40,8 @@ bool suits_streaming(const Problem& problem, const Machine& machine, const Matri
   if (!machine.has_tiles() || !is_all_bf16(problem)) return false;
   if (problem.b_is_packed || problem.is_narrow()) return false;
   const TileTuning& tuning = machine.tuning().tiles;
-  const bool in_place =
-      left.rows_are_contiguous() && problem.row_map == nullptr && problem.k % 2 == 0;
+  const bool in_place = left.type == Type::bf16 && left.rows_are_contiguous() &&
+                        problem.row_map == nullptr && problem.k % 2 == 0;
   const bool narrow = columns > 1 && columns <= tuning.narrow_columns;
   return in_place && narrow &&
          rows >= std::max(tuning.tall_rows, tuning.tall_rows_per_column * columns) &&
@@ -53,7 +56,7 @@ bool has_long_rows(const Problem& problem, const RouteTuning& tuning) {
 
 // The route to the kernel that a test forces, if it suits the operands.
 std::optional<Route> forced_route(const Problem& problem, const Machine& machine) {
-  const Kernel* forced = machine.forced;
+  const Kernel* forced = machine.forced.floats;
   const Matrix& b = problem.b;
   if (forced == nullptr || weight_type(forced->operands) != b.type) return {};
   if (forced->operands == Operands::pairs && !has_pairs(problem, machine)) return {};
@@ -129,7 +132,7 @@ bool has_few_rows(const Problem& problem, const Machine& machine) {
 void choose_kernels(const Problem& problem, const Machine& machine, Plan& plan) {
   const std::optional<Route> forced = forced_route(problem, machine);
   plan.route = forced ? *forced : choose_route(problem, machine);
-  plan.in_pairs = forced ? machine.forced->operands == Operands::pairs
+  plan.in_pairs = forced ? machine.forced.floats->operands == Operands::pairs
                          : has_pairs(problem, machine) && plan.route != Route::streamed;
   plan.on_tiles = plan.in_pairs && uses_tiles(problem, machine);
   plan.streams_a = plan.on_tiles && streams_a(problem, machine);
@@ -144,8 +147,8 @@ void choose_kernels(const Problem& problem, const Machine& machine, Plan& plan) 
   }
   plan.kernels = machine.kernels(family, operands);
   plan.staged_kernels = machine.kernels(family, staged);
-  if (forced && machine.forced->operands == operands) {
-    plan.kernels = {plan.kernels.data(), machine.forced + 1};
+  if (forced && machine.forced.floats->operands == operands) {
+    plan.kernels = {plan.kernels.data(), machine.forced.floats + 1};
   }
   plan.tallest_strip = plan.kernels.back().rows;
 }

@@ -3,10 +3,12 @@
 
 #include <tilemul/tilemul.h>
 
+#include <concepts>
 #include <cstdint>
 
 #include "cpu/float_mode.hpp"
 #include "cpu/thread_pool.hpp"
+#include "cpu/work_queue.hpp"
 
 namespace tilemul::cpu {
 
@@ -37,6 +39,20 @@ class Team {
     } else {
       pool_.run(workers, task, &job, length_);
     }
+  }
+
+  // Shares out items through a WorkQueue in `memory`. It calls body(item) for each, or else, for
+  // workers that have something to set up, body(worker, queue), which drains it.
+  template <class Body>
+  void share(std::int64_t items, int workers, std::byte* memory, const Body& body) const {
+    // By value: each pointer that a worker follows back to the caller's stack is a slow miss.
+    run(workers, [queue = WorkQueue(items, workers, memory), body](int worker) {
+      if constexpr (std::invocable<Body, std::int64_t>) {
+        queue.drain(worker, body);
+      } else {
+        body(worker, queue);
+      }
+    });
   }
 
  private:

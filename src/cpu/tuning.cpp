@@ -32,7 +32,9 @@ constexpr Tuning kAmxTuning{.routes = kAvx512Tuning.routes,
                                          .unaided_dot_rows = 4,
                                          .unaided_widening_rows = 4}};
 
-// Reasoned from its 32 registers, and not measured.
-constexpr Tuning kNeonTuning{.routes = {.dot_rows = 72}};
+// Reasoned from its 32 registers, and not measured. With multiplies by lane, a second pass over
+// quantised weights takes 10 to 35% more vector operations than decoding them.
+constexpr Tuning kNeonTuning{.routes = {.dot_rows = 72},
+                             .quantized = {.f32_passes = 1, .int8_passes = 1}};
 
 }  // namespace tilemul::cpu

@@ -1,4 +1,4 @@
-// The numbers by which the planner of float products decides, as one table for each instruction
+// The numbers by which the planners decide, as one table for each instruction
 // set. The values here suit vectors of up to 8 floats, and tuning.cpp lists where a set differs.
 //
 // `routes`, `depths` and `tiles` fix the order of the sums, and so the bits. The rest fix only the
@@ -153,6 +153,32 @@ struct TileTuning {
   std::int64_t narrow_chunk_bytes = 512 << 10;
   std::int64_t streaming_chunk = 4096;
   std::int64_t streaming_segment = 8192;
+
+  // From this many rows, tiles on quantised weights beat VNNI: sooner if the format is exact in
+  // bf16, which is quicker to decode.
+  std::int64_t quantized_rows = 48;
+  std::int64_t exact_quantized_rows = 8;
+};
+
+struct QuantizedTuning {
+  // How many strips of direct kernels cost less than decoding to a panel.
+  std::int64_t f32_passes = 2;
+  std::int64_t int8_passes = 2;
+  // Direct kernels take this much of K at a time. Weights in place are packed for them in L1, as
+  // many as make these bytes.
+  std::int64_t direct_depth = 4096;
+  std::int64_t packing_bytes = 16 << 10;
+  // A group of columns has enough weights to repay the epilogue's call, and few enough to be
+  // prefetched into L1.
+  std::int64_t group_weights = 32 << 10;
+  // A float panel's columns, whose chunk stays in L2 while the rows pass.
+  std::int64_t float_columns = 64;
+
+  // Rough cycles for a vector of weights: to decode them, and to multiply them by a row.
+  double int8_decoding = 0.44;
+  double int8_per_row = 0.275;
+  double float_decoding = 1.25;
+  double float_per_row = 0.625;
 };
 
 struct Tuning {
@@ -161,6 +187,7 @@ struct Tuning {
   BlockTuning blocks{};
   PrefetchTuning prefetch{};
   TileTuning tiles{};
+  QuantizedTuning quantized{};
 };
 
 extern const Tuning kPortableTuning;

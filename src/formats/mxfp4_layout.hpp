@@ -4,31 +4,13 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "formats/format.hpp"
 #include "formats/mxfp4.hpp"
 
 namespace tilemul::formats::mx {
 
-// The values are those of the C ABI. What `packed` means is up to the backend that packed it.
-enum class Layout : std::int32_t { standard, packed, aiter, gguf, nvidia };
-inline constexpr int kLayoutCount = 5;
-
-constexpr const char* name_of(Layout layout) {
-  constexpr std::array<const char*, kLayoutCount> kNames = {"standard", "packed", "aiter", "gguf",
-                                                            "nvidia"};
-  return kNames[static_cast<std::size_t>(layout)];
-}
-
-constexpr bool has_scales_apart(Layout layout) {
-  return layout != Layout::gguf && layout != Layout::packed;
-}
-
 constexpr bool has_shuffled_scales(Layout layout) {
   return layout == Layout::aiter || layout == Layout::nvidia;
-}
-
-// What a block takes of the data.
-constexpr std::int64_t block_bytes(Layout layout) {
-  return has_scales_apart(layout) ? kCodeBytes : kCodeBytes + 1;
 }
 
 // Which elements byte j of a block holds, in its low and high nibble.
@@ -37,6 +19,7 @@ enum class Order {
   halves,  // j and j + 16
 };
 
+// The weights of other formats are in the order of k, which for MXFP4 is that of halves.
 constexpr Order order_of(Layout layout) {
   return has_scales_apart(layout) ? Order::pairs : Order::halves;
 }
@@ -55,8 +38,8 @@ constexpr ScalePadding scale_padding(Layout layout) {
   return {1, 1, 1, 0};
 }
 
-// One matrix. Rows count from its first, and strides are in bytes.
-struct Matrix {
+// The addresses in a matrix of MXFP4.
+struct Matrix : QuantizedMatrix {
   // AITER keeps the codes of 16 rows together, block by block.
   static constexpr std::int64_t kAiterRows = 16;
 
@@ -66,11 +49,12 @@ struct Matrix {
       const std::int64_t within = row % kAiterRows;
       return data + (row - within) * row_stride + (block * kAiterRows + within) * kCodeBytes;
     }
-    return data + row * row_stride + block * block_bytes(layout) + (layout == Layout::gguf ? 1 : 0);
+    return data + row * row_stride + block * block_stride() + (layout == Layout::gguf ? 1 : 0);
   }
 
   std::int64_t block_stride() const {
-    return layout == Layout::aiter ? kAiterRows * kCodeBytes : block_bytes(layout);
+    if (layout == Layout::aiter) return kAiterRows * kCodeBytes;
+    return kCodeBytes + (layout == Layout::gguf ? 1 : 0);
   }
 
   // A scale is at scale_row(row) + scale_offset(block).
@@ -87,28 +71,12 @@ struct Matrix {
 
   std::int64_t scale_offset(std::int64_t block) const {
     switch (layout) {
-      case Layout::gguf: return block * block_bytes(Layout::gguf);
+      case Layout::gguf: return block * block_stride();
       case Layout::aiter: return block / 8 * 256 + block % 4 * 64 + block / 4 % 2 * 2;
       case Layout::nvidia: return block / 4 * 512 + block % 4;
       default: return block * scale_block_stride;
     }
   }
-
-  // The matrix that is this much further into a batch.
-  Matrix shifted(std::int64_t data_offset, std::int64_t scales_offset) const {
-    Matrix other = *this;
-    other.data += data_offset;
-    other.scales += scales_offset;
-    return other;
-  }
-
-  Layout layout;
-  std::byte* data;
-  std::int64_t row_stride;
-  std::byte* scales;
-  std::int64_t scale_row_stride;
-  std::int64_t scale_block_stride;
-  std::int64_t scale_rows;  // padding included
 };
 
 }  // namespace tilemul::formats::mx

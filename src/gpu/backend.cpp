@@ -17,12 +17,21 @@ std::int64_t lent_size(const core::Problem& problem, const Plan& plan) {
   return scratch_bytes(problem, plan) + core::kCacheLine - 1;
 }
 
+void require_known_format(const formats::Descriptor* format, tilemul_device device) {
+  if (format == nullptr || format->dtype == TILEMUL_MXFP4) return;
+  core::fail(TILEMUL_UNSUPPORTED_TYPE, "the weights are ", format->name,
+             ", which only the CPU takes, but the context is on ", core::name_of(device));
+}
+
 }  // namespace
 
 Backend::Backend(std::shared_ptr<Driver> driver, Device device, const Forced& forced)
     : driver_(std::move(driver)), device_(std::move(device)), forced_(forced) {}
 
 Plan Backend::orient_and_plan(core::Problem& problem) const {
+  if (problem.quantized) require_known_format(problem.quantized->format, device());
+  // Matrix cores take A in bf16 pieces, and rounding it to int8 never makes fewer of those.
+  if (problem.quantize_a == core::QuantizeA::automatic) problem.quantize_a = core::QuantizeA::none;
   if (forced_.kernel == nullptr || problem.b_is_packed) orient(problem);
   return plans_.plan_for(problem, device_, forced_);
 }
@@ -59,6 +68,7 @@ std::string Backend::explain(core::Problem& problem, const core::Resources&) con
 
 core::PackedLayout Backend::packed_layout(tilemul_dtype weights, std::int64_t depth,
                                           std::int64_t /*columns*/) const {
+  require_known_format(core::kDTypes[weights].format, device());
   if (weights == TILEMUL_MXFP4) return {depth, kPackedMxGroup};
   return {core::round_up(depth, kPackedMultiple), kPackedMultiple};
 }
@@ -69,15 +79,8 @@ std::shared_ptr<void> Backend::allocate(std::int64_t bytes) {
           [driver = driver_](std::byte* memory) { driver->release(memory); }};
 }
 
-void Backend::pack(const core::Repacking& job, const core::Resources& resources) {
-  repack(*driver_, job, Direction::pack, resources.stream);
-}
-
-void Backend::unpack(const core::Repacking& job, const core::Resources& resources) {
-  repack(*driver_, job, Direction::unpack, resources.stream);
-}
-
 void Backend::convert(const core::Conversion& job, const core::Resources& resources) {
+  require_known_format(job.format(), device());
   gpu::convert(*driver_, job, resources.stream);
 }
 

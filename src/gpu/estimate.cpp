@@ -121,7 +121,7 @@ Estimate::Estimate(const core::Problem& problem, const Device& device, const Ope
   // Each operand comes from memory once.
   const auto capped = [](int64_t size) { return std::min(size, 16 * kPlenty); };
   const int64_t b_bytes =
-      problem.mx ? capped(problem.n) * 17 / 32 : capped(problem.n) * size_of(b.type);
+      problem.quantized ? capped(problem.n) * 17 / 32 : capped(problem.n) * size_of(b.type);
   const int64_t bytes_of_each_k = capped(problem.m) * size_of(a.type) + b_bytes;
   streaming_ = std::min(capped(problem.batch.count()) * bytes_of_each_k, 64 * kPlenty) *
                capped(problem.k) / device.memory_bytes_per_cycle;

@@ -25,8 +25,8 @@ void launch(Driver& driver, const core::Problem& problem, const Kernel& kernel, 
   if (kernel.family == Family::wgmma) {
     launch_wgmma(driver, launch, args, slice.extents);
   } else if (kernel.takes_mxfp4()) {
-    const MxOperand weights =
-        describe_mx(*problem.mx, problem.k, slice, &core::Offsets::b, &core::Offsets::scales);
+    const MxOperand weights = describe_mx(*problem.quantized, problem.k, slice, &core::Offsets::b,
+                                          &core::Offsets::scales);
     const bool can_read_ahead = problem.k > 0 && weights.is_wide && args.a.type == Type::bf16 &&
                                 args.a.lines_are_dense && args.a.alignment == 16;
     const MxArguments with_weights{args, weights, problem.quantize_a, can_read_ahead};
@@ -44,7 +44,7 @@ Arguments make_arguments(const core::Problem& problem, const Plan& plan, const S
   const std::int64_t n = args.n = problem.n;
   const std::int64_t k = args.k = problem.k;
   args.a = placed(describe_a(problem), m, k, slice, &core::Offsets::a);
-  if (!problem.mx) args.b = placed(describe_b(problem), n, k, slice, &core::Offsets::b);
+  if (!problem.quantized) args.b = placed(describe_b(problem), n, k, slice, &core::Offsets::b);
   args.y = placed(describe_rows(problem.y), m, n, slice, &core::Offsets::y);
   if (problem.has_bias) {
     args.bias = placed(describe_rows(problem.bias), m, n, slice, &core::Offsets::bias);

@@ -23,7 +23,7 @@ MxOperand describe_in_place(const mx::Matrix& matrix) {
 
 MxOperand describe_packed(std::byte* data, std::int64_t blocks) {
   constexpr std::int64_t kGroup = kPackedMxGroup;
-  const std::int64_t group = kGroup * blocks * mx::block_bytes(mx::Layout::packed);
+  const std::int64_t group = kGroup * blocks * (mx::kCodeBytes + 1);
   return {.codes = data,
           .scales = data + kGroup * blocks * mx::kCodeBytes,
           .code_row_strides = {mx::kCodeBytes, group},
@@ -34,12 +34,12 @@ MxOperand describe_packed(std::byte* data, std::int64_t blocks) {
 
 }  // namespace
 
-MxOperand describe_mx(const mx::Matrix& matrix, std::int64_t k, const Slice& slice,
+MxOperand describe_mx(const formats::QuantizedMatrix& matrix, std::int64_t k, const Slice& slice,
                       std::int64_t core::Offsets::*codes, std::int64_t core::Offsets::*scales) {
-  MxOperand operand = matrix.layout == mx::Layout::packed
+  MxOperand operand = matrix.layout == formats::Layout::packed
                           ? describe_packed(matrix.data, k / mx::kBlock)
-                          : describe_in_place(matrix);
-  if (!mx::has_scales_apart(matrix.layout)) scales = codes;
+                          : describe_in_place({matrix});
+  if (!has_scales_apart(matrix.layout)) scales = codes;
   operand.codes += slice.start.*codes;
   operand.scales += slice.start.*scales;
   auto low_bits = reinterpret_cast<std::intptr_t>(operand.codes) | operand.code_row_strides[0] |

@@ -12,7 +12,7 @@ namespace tilemul::gpu {
 inline constexpr std::int64_t kPackedMxGroup = 16;
 
 // `codes` and `scales` say which of a batch's offsets are this matrix's.
-MxOperand describe_mx(const formats::mx::Matrix& matrix, std::int64_t k, const Slice& slice,
+MxOperand describe_mx(const formats::QuantizedMatrix& matrix, std::int64_t k, const Slice& slice,
                       std::int64_t core::Offsets::*codes, std::int64_t core::Offsets::*scales);
 
 }  // namespace tilemul::gpu

@@ -38,11 +38,13 @@ Operand describe_lines(const core::Matrix& matrix, std::int64_t rows, std::int64
 
 Operand describe_a(const core::Problem& problem) {
   // A is quantised along K, so that is how it is read.
-  return problem.mx ? describe_rows(problem.a) : describe_lines(problem.a, problem.m, problem.k);
+  return problem.quantized ? describe_rows(problem.a)
+                           : describe_lines(problem.a, problem.m, problem.k);
 }
 
 Operand describe_b(const core::Problem& problem) {
-  return problem.mx ? Operand{} : describe_lines(problem.b.transposed(), problem.n, problem.k);
+  return problem.quantized ? Operand{}
+                           : describe_lines(problem.b.transposed(), problem.n, problem.k);
 }
 
 int alignment_of(const Operand& operand, std::int64_t rows, std::int64_t columns,

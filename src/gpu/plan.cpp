@@ -37,7 +37,7 @@ int pieces_of_a(const Problem& problem) {
 }
 
 bool accepts(const Kernel& kernel, const Problem& problem, const Operand& a, const Operand& b) {
-  if (kernel.takes_mxfp4() != problem.mx.has_value()) return false;
+  if (kernel.takes_mxfp4() != problem.quantized.has_value()) return false;
   if (kernel.family == Family::mfma_fp4) return problem.quantize_a == QuantizeA::mxfp4;
   if (kernel.takes_mxfp4()) return kernel.pieces == pieces_of_a(problem);
   if (kernel.takes_any_floats()) return true;
@@ -50,7 +50,7 @@ bool accepts(const Kernel& kernel, const Problem& problem, const Operand& a, con
 // The size of a copy with lines on 16 bytes. 0 if the strides need none, or it would exceed `most`.
 std::int64_t aligned_copy_bytes(Operand operand, std::int64_t rows, const Problem& problem,
                                 std::int64_t core::Offsets::*which, std::int64_t most) {
-  if (!operand.lines_are_dense || problem.k == 0 || problem.mx) return 0;
+  if (!operand.lines_are_dense || problem.k == 0 || problem.quantized) return 0;
   std::int64_t matrices = 1;
   for (int i = 0; i < problem.batch.rank(); ++i) {
     const core::BatchAxis& axis = problem.batch.axis(i);
@@ -160,7 +160,7 @@ class Search {
 }  // namespace
 
 void orient(Problem& problem) {
-  if (problem.mx) return;
+  if (problem.quantized) return;
   if (problem.b_is_packed) {
     problem.b = packed_matrix(problem.b.data, problem.b.type, problem.k);
     return;
@@ -219,8 +219,8 @@ std::string explain(const Problem& problem, const Device& device, const Plan& pl
       problem.k, ", ", problem.n, "] on ", device.name, ", ", device.sms, " SMs\n", plan.row_tiles,
       " x ", plan.column_tiles, " tiles of ", kernel.rows, " x ", kernel.columns, ", ",
       kernel.threads, " threads each, ", plan.steps, " steps of ", kernel.depth, "\n");
-  if (problem.mx) {
-    text += core::concat("B is MXFP4 in the ", name_of(problem.mx->layout),
+  if (problem.quantized) {
+    text += core::concat("B is MXFP4 in the ", name_of(problem.quantized->layout),
                          " layout, and quantize_a is ", name_of(problem.quantize_a), "\n");
   }
   if (plan.a_copy_bytes > 0) text += "A is first copied to scratch, with lines on 16 bytes\n";

@@ -17,7 +17,7 @@ Plan PlanCache::plan_for(const core::Problem& problem, const Device& device, con
           problem.b.row_stride,
           problem.b.column_stride,
           number(problem.y.type),
-          problem.mx ? number(problem.quantize_a) : -1};
+          problem.quantized ? number(problem.quantize_a) : -1};
   for (int i = 0; i < problem.batch.rank(); ++i) {
     const core::BatchAxis& axis = problem.batch.axis(i);
     std::ranges::copy(std::array{axis.extent, axis.strides.a, axis.strides.b},

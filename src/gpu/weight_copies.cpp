@@ -8,32 +8,34 @@
 #include "gpu/slices.hpp"
 
 namespace tilemul::gpu {
+namespace {
 
 namespace mx = formats::mx;
 using core::Offsets;
 
-void repack(Driver& driver, const core::Repacking& job, Direction direction, void* stream) {
+void copy_floats(Driver& driver, const core::Conversion& job, void* stream) {
   const Plan plan = tiling(copy_kernel(), job.k, job.n);
-  const core::Matrix packed = packed_matrix(job.packed, job.strided.type, job.k);
+  core::Matrix from = job.strided();
+  core::Matrix to = packed_matrix(job.packed().data, from.type, job.k);
+  if (!job.packs()) std::swap(from, to);
   for_each_slice(job.batch, plan, driver.device(), [&](const Slice& slice) {
     Arguments args;
     args.grid = make_grid(plan, slice);
     const std::int64_t k = args.m = job.k;
     const std::int64_t n = args.n = job.n;
-    args.a = placed(describe_lines(job.strided, k, n), k, n, slice, &Offsets::b);
-    args.y = placed(describe_lines(packed, k, n), k, n, slice, &Offsets::y);
-    if (direction == Direction::unpack) std::swap(args.a, args.y);
+    args.a = placed(describe_lines(from, k, n), k, n, slice, &Offsets::b);
+    args.y = placed(describe_lines(to, k, n), k, n, slice, &Offsets::y);
     driver.launch({plan.kernel, args.grid.work, 1, plan.kernel->shared_bytes, &args, stream});
   });
 }
 
-void convert(Driver& driver, const core::Conversion& job, void* stream) {
+void convert_mxfp4(Driver& driver, const core::Conversion& job, void* stream) {
   ConvertArguments args;
   args.rule = job.rule;
   args.common.m = args.rows = job.n;
   args.common.n = args.blocks = job.k / mx::kBlock;
-  const auto* from = std::get_if<mx::Matrix>(&job.from);
-  const auto* to = std::get_if<mx::Matrix>(&job.to);
+  const auto* from = std::get_if<formats::QuantizedMatrix>(&job.from);
+  const auto* to = std::get_if<formats::QuantizedMatrix>(&job.to);
   if (to != nullptr && mx::has_shuffled_scales(to->layout)) {
     const mx::ScalePadding padding = mx::scale_padding(to->layout);
     args.common.m = to->scale_rows;
@@ -58,6 +60,12 @@ void convert(Driver& driver, const core::Conversion& job, void* stream) {
     }
     driver.launch({plan.kernel, args.common.grid.work, 1, 0, &args, stream});
   });
+}
+
+}  // namespace
+
+void convert(Driver& driver, const core::Conversion& job, void* stream) {
+  (job.format() == nullptr ? copy_floats : convert_mxfp4)(driver, job, stream);
 }
 
 }  // namespace tilemul::gpu

@@ -2,13 +2,9 @@
 #pragma once
 
 #include "core/conversion.hpp"
-#include "core/packed.hpp"
 #include "gpu/driver.hpp"
 
 namespace tilemul::gpu {
-
-enum class Direction { pack, unpack };
-void repack(Driver& driver, const core::Repacking& job, Direction direction, void* stream);
 
 void convert(Driver& driver, const core::Conversion& job, void* stream);
 

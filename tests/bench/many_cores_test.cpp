@@ -18,8 +18,8 @@
 #include "cpu/backend.hpp"
 #include "cpu/block.hpp"
 #include "cpu/instruction_sets.hpp"
-#include "cpu/mx/plan.hpp"
 #include "cpu/packing.hpp"
+#include "cpu/quantized/plan.hpp"
 #include "cpu/work_queue.hpp"
 
 namespace tilemul::bench {
@@ -86,7 +86,7 @@ Problem problem_of(const Case& entry, bool packed, const cpu::Machine& machine) 
     options.trans_batch_b = flags.trans_batch_b;
   }
   Problem problem = core::make_problem({}, &a, &b, &y, options, core::Addresses::ignored);
-  if (!problem.mx) cpu::orient(problem, machine);
+  if (!problem.quantized) cpu::orient(problem, machine);
   return problem;
 }
 
@@ -133,12 +133,12 @@ Planned plan_floats(const Problem& problem, const cpu::Machine& machine, int thr
 }
 
 Planned plan_mxfp4(const Problem& problem, const cpu::Machine& machine, int threads) {
-  const cpu::mx::Plan plan = cpu::mx::make_plan(problem, machine, threads);
+  const cpu::quantized::Plan plan = cpu::quantized::make_plan(problem, machine, threads);
   // Its weights are decoded a group at a time, which only many rows repay doing twice.
   constexpr std::int64_t kRowsOfAGroup = 48;
   return {{plan.block_rows, plan.block_columns, problem.k, 1, plan.workers},
           {{kRowsOfAGroup, plan.group_columns, problem.k},
-           {cpu::mx::make_plan(problem, machine, 1).block_rows, problem.n, problem.k},
+           {cpu::quantized::make_plan(problem, machine, 1).block_rows, problem.n, problem.k},
            false,
            machine.isa->lanes,
            true,
@@ -220,7 +220,8 @@ double delay(const Problem& problem, const Sharing& sharing, const Limits& limit
 double elements_moved(const Problem& problem, const Sharing& sharing, const Limits& limits) {
   const std::int64_t column_blocks = ceil_div(problem.n, sharing.columns);
   const std::int64_t segments = ceil_div(problem.k, sharing.depth);
-  const std::int64_t a_copies = problem.mx ? 1 : column_blocks;  // there it is prepared beforehand
+  const std::int64_t a_copies =
+      problem.quantized ? 1 : column_blocks;  // there it is prepared beforehand
   std::int64_t b_copies = ceil_div(problem.m, sharing.rows);
   if (limits.keeps_weights) {
     b_copies = std::min(b_copies, ceil_div(sharing.workers, column_blocks * problem.batch.count()));
@@ -269,11 +270,12 @@ double repacking(const Problem& problem, const Sharing& sharing, const Limits& l
 }
 
 std::string describe(const Problem& problem, const cpu::Machine& machine, int threads) {
-  return fmt::format("{}{} threads, L2 of {} KB\n{}", problem.b_is_packed ? "packed, " : "",
-                     threads, machine.caches.l2 >> 10,
-                     problem.mx
-                         ? explain(problem, machine, cpu::mx::make_plan(problem, machine, threads))
-                         : explain(problem, machine, cpu::make_plan(problem, machine, threads)));
+  return fmt::format(
+      "{}{} threads, L2 of {} KB\n{}", problem.b_is_packed ? "packed, " : "", threads,
+      machine.caches.l2 >> 10,
+      problem.quantized
+          ? explain(problem, machine, cpu::quantized::make_plan(problem, machine, threads))
+          : explain(problem, machine, cpu::make_plan(problem, machine, threads)));
 }
 
 std::vector<cpu::Machine> machines() {
@@ -296,7 +298,7 @@ void expect_within(Bounds bounds, const std::string& suite, const Ratio& ratio) 
         const Problem problem = problem_of(entry, packed, machine);
         for (const int threads : kThreadCounts) {
           const Planned planned =
-              (problem.mx ? plan_mxfp4 : plan_floats)(problem, machine, threads);
+              (problem.quantized ? plan_mxfp4 : plan_floats)(problem, machine, threads);
           const double value = ratio(problem, planned, threads);
           EXPECT_LE(value, bounds.any) << entry.name << ", " << describe(problem, machine, threads);
           sum += std::max(value, 1.0);

@@ -12,8 +12,8 @@
 #include "core/integers.hpp"
 #include "cpu/backend.hpp"
 #include "cpu/instruction_sets.hpp"
-#include "cpu/mx/plan.hpp"
 #include "cpu/packing.hpp"
+#include "cpu/quantized/plan.hpp"
 #include "cpu/route.hpp"
 
 namespace tilemul::test {
@@ -46,8 +46,8 @@ Problem product(std::int64_t m, std::int64_t n, std::int64_t k, Type type, Layou
 // The same product on MXFP4 weights, with K rounded up to whole blocks.
 Problem with_mxfp4(Problem problem, core::QuantizeA mode) {
   problem.k = (problem.k / 32 + 1) * 32;
-  problem.mx = formats::mx::Matrix{};
-  problem.mx->layout =
+  problem.quantized = formats::mx::Matrix{};
+  problem.quantized->layout =
       problem.b_is_packed ? formats::mx::Layout::packed : formats::mx::Layout::standard;
   problem.quantize_a = mode;
   return problem;
@@ -342,7 +342,7 @@ TEST(Plan, Mxfp4ScratchIsSmallBesidePreparedA) {
   for_random_problems([](const Problem& floats, const cpu::Machine& machine) {
     for (const core::QuantizeA mode : kModes) {
       const Problem problem = with_mxfp4(floats, mode);
-      const cpu::mx::Plan plan = cpu::mx::make_plan(problem, machine, 64);
+      const cpu::quantized::Plan plan = cpu::quantized::make_plan(problem, machine, 64);
       EXPECT_LE(plan.scratch.size, 1 << 20);
       EXPECT_LE(plan.a_matrix_bytes, 2 * 4 * problem.m * problem.k);
     }
@@ -357,7 +357,7 @@ TEST(Plan, Mxfp4LayersOccupy64Cores) {
                                     product(64, 7168, 2047, Type::bf16, Layout::packed),
                                     product(2048, 512, 2879, Type::bf16, Layout::packed)}) {
         const Problem problem = with_mxfp4(floats, mode);
-        const cpu::mx::Plan plan = cpu::mx::make_plan(problem, machine, 64);
+        const cpu::quantized::Plan plan = cpu::quantized::make_plan(problem, machine, 64);
         EXPECT_EQ(plan.workers, 64);
         EXPECT_GE(busy_share(plan.items, 64), 0.8) << explain(problem, machine, plan);
       }
@@ -371,7 +371,7 @@ TEST(Plan, NoExpertNeedsMoreScratchThanTheBound) {
     if (problem.batch.count() > 1) return;
     const Problem mxfp4 = with_mxfp4(problem, kModes[problem.n % 2]);
     const std::int64_t float_bound = cpu::most_worker_scratch(problem, machine);
-    const std::int64_t mxfp4_bound = cpu::mx::most_worker_scratch(mxfp4, machine);
+    const std::int64_t mxfp4_bound = cpu::quantized::most_worker_scratch(mxfp4, machine);
     Problem float_group = problem;
     Problem mxfp4_group = mxfp4;
     const std::int64_t any_rows = 0;
@@ -380,7 +380,8 @@ TEST(Plan, NoExpertNeedsMoreScratchThanTheBound) {
       float_group.m = mxfp4_group.m = rows;
       for (const int threads : {1, 4}) {
         EXPECT_LE(make_plan(float_group, machine, threads).scratch.size, float_bound) << rows;
-        EXPECT_LE(cpu::mx::make_plan(mxfp4_group, machine, threads).scratch.size, mxfp4_bound)
+        EXPECT_LE(cpu::quantized::make_plan(mxfp4_group, machine, threads).scratch.size,
+                  mxfp4_bound)
             << rows;
       }
     }

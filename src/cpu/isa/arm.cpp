@@ -9,7 +9,7 @@
 #include <utility>
 
 #include "cpu/isa/candidates.hpp"
-#include "cpu/isa/tables.hpp"
+#include "cpu/isa/quantized_routines.hpp"
 #include "cpu/tuning.hpp"
 
 namespace tilemul::cpu {
@@ -67,14 +67,29 @@ bool is_made_by_apple() {
 }  // namespace
 
 std::vector<Candidate> architecture_candidates() {
-  Candidate first{{kNeonFloats, "neon-bf16", &kNeonTuning, &kNeonI8mmMx, &kNeonPairs}, has_bf16};
-  Candidate second{{kNeonFloats, "neon-i8mm", &kNeonTuning, &kNeonI8mmMx}, has_i8mm};
+  using quantized::FormatRoutines;
+  const auto* neon = collect(kNeonF32Routines, kNeonInt8Routines, [](auto format) {
+    const auto& own = neon_decodings<decltype(format)>();
+    return FormatRoutines{*own.f32, *own.int8};
+  });
+  const auto* dotprod = collect(kNeonF32Routines, kNeonDotInt8Routines, []<class Format>(Format) {
+    return FormatRoutines{*neon_decodings<Format>().f32, *neon_dot_decodings<Format>().int8};
+  });
+  // SMMLA needs two rows, so the direct kernels stay those of the dot product.
+  const auto* i8mm = collect(kNeonF32Routines, kNeonI8mmInt8Routines, []<class Format>(Format) {
+    FormatRoutines own{*neon_decodings<Format>().f32, *neon_dot_decodings<Format>().int8};
+    own.int8.decode = neon_i8mm_decodings<Format>().int8->decode;
+    return own;
+  });
+
+  Candidate first{{kNeonFloats, "neon-bf16", &kNeonTuning, i8mm, &kNeonPairs}, has_bf16};
+  Candidate second{{kNeonFloats, "neon-i8mm", &kNeonTuning, i8mm}, has_i8mm};
   // On Apple's cores, BFDOT is slower than the two multiply-adds that it stands for.
   if (is_made_by_apple()) std::swap(first, second);
   return {first,
           second,
-          {{kNeonFloats, "neon-dotprod", &kNeonTuning, &kNeonDotMx}, has_dotprod},
-          {{kNeonFloats, "neon", &kNeonTuning, &kNeonMx}, [] { return true; }}};
+          {{kNeonFloats, "neon-dotprod", &kNeonTuning, dotprod}, has_dotprod},
+          {{kNeonFloats, "neon", &kNeonTuning, neon}, [] { return true; }}};
 }
 
 }  // namespace tilemul::cpu

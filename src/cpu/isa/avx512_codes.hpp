@@ -1,13 +1,13 @@
-// How AVX-512 reads and decodes MXFP4 weights, whatever then multiplies them.
+// How AVX-512 reads and decodes quantised weights, whatever then multiplies them.
 #pragma once
 
 #include "cpu/isa/avx512.hpp"
-#include "cpu/kernels/mx/codes.hpp"
+#include "cpu/kernels/quantized/primitives.hpp"
 
 namespace tilemul::cpu {
 namespace {
 
-using mx::kernels::TileSize;
+using quantized::kernels::TileSize;
 
 // All but the sums of bytes.
 struct Avx512Codes : Avx512 {
@@ -15,15 +15,15 @@ struct Avx512Codes : Avx512 {
   using Bytes = std::int8_t __attribute__((vector_size(64)));
 
   // Four panels are four streams from memory, and four chains of multiply-adds for one row.
-  static constexpr int kMxFloatPanels[] = {4, 4, 2, 2, 2, 2};
-  static constexpr int kMxHeldSums = 12;
-  static constexpr bool kMxStreamsThroughL2 = true;
+  static constexpr int kF32DirectPanels[] = {4, 4, 2, 2, 2, 2};
+  static constexpr int kHeldSums = 12;
+  static constexpr bool kStreamsThroughL2 = true;
   // 24 sums of a block, 4 weight vectors and a broadcast.
-  static constexpr TileSize kMxWidened = {6, 4};
+  static constexpr TileSize kF32PanelTile = {6, 4};
 
   TILEMUL_INLINE static void load_words_transposed(const std::byte* from, std::int64_t stride,
                                                    Bits (&out)[4]) {
-    if (stride == mx::kCodeBytes) return load_dense_transposed(from, out);
+    if (stride == sizeof(Quad)) return load_dense_transposed(from, out);
     Vec words[4];
     TILEMUL_UNROLL for (int i = 0; i < 4; ++i) {
       words[i] = reinterpret_cast<Vec>(load_quarters(from + i * stride, 4 * stride));
@@ -50,18 +50,23 @@ struct Avx512Codes : Avx512 {
     a = even;
   }
 
-  template <std::int8_t Offset>
-  TILEMUL_INLINE static Bytes decode(Bits codes) {
-    using Table = std::int8_t __attribute__((vector_size(16)));
-    constexpr Table kDoubled = {0, 1, 2, 3, 4, 6, 8, 12, 0, -1, -2, -3, -4, -6, -8, -12};
-    const __m512i table = _mm512_broadcast_i32x4(reinterpret_cast<__m128i>(kDoubled + Offset));
-    return reinterpret_cast<Bytes>(_mm512_shuffle_epi8(table, raw(codes)));
+  TILEMUL_INLINE static Bytes look_up(quantized::kernels::ByteTable table, Bits codes) {
+    const __m512i quarters = _mm512_broadcast_i32x4(reinterpret_cast<__m128i>(table));
+    return reinterpret_cast<Bytes>(_mm512_shuffle_epi8(quarters, raw(codes)));
   }
 
-  // A register holds the values of all 16 codes.
-  TILEMUL_INLINE static Vec code_to_float(Bits lanes) {
-    constexpr Vec kDoubled = {0, 1, 2, 3, 4, 6, 8, 12, 0, -1, -2, -3, -4, -6, -8, -12};
-    return _mm512_permutexvar_ps(raw(lanes), kDoubled * 0x1p24F);
+  TILEMUL_INLINE static Vec look_up_floats(Vec table, Bits lanes) {
+    return _mm512_permutexvar_ps(raw(lanes), table);
+  }
+
+  TILEMUL_INLINE static Vec byte_to_float(Bytes bytes, int index) {
+    const auto lanes = reinterpret_cast<Bits>(bytes);
+    constexpr Bits kFirsts = {0, 4, 8, 12, 0, 4, 8, 12, 0, 4, 8, 12, 0, 4, 8, 12};
+    __m512i top = raw(lanes & 0xFF000000U);
+    if (index == 0) top = raw(lanes << 24);
+    if (index == 1 || index == 2)
+      top = _mm512_shuffle_epi8(raw(lanes), raw((kFirsts + index) << 24 | 0xFFFFFFU));
+    return _mm512_cvtepi32_ps(top);
   }
 
   // Left to itself, the compiler moves the sums of a long unrolled block between registers.

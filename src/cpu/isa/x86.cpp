@@ -9,7 +9,7 @@
 
 #include "cpu/isa/amx_cpuid.hpp"
 #include "cpu/isa/candidates.hpp"
-#include "cpu/isa/tables.hpp"
+#include "cpu/isa/quantized_routines.hpp"
 #include "cpu/tuning.hpp"
 
 namespace tilemul::cpu {
@@ -95,22 +95,40 @@ bool ask_for_tiles() {
 }  // namespace
 
 std::vector<Candidate> architecture_candidates() {
+  using quantized::FormatRoutines;
+  const auto* avx2 = collect(kAvx2F32Routines, kAvx2Int8Routines, [](auto format) {
+    const auto& own = avx2_decodings<decltype(format)>();
+    return FormatRoutines{*own.f32, *own.int8};
+  });
+  const auto* avx_vnni = collect(kAvx2F32Routines, kAvxVnniInt8Routines, [](auto format) {
+    const auto& own = avx2_decodings<decltype(format)>();
+    return FormatRoutines{*own.f32, *own.extended_int8};
+  });
+  const auto* avx512 = collect(kAvx512F32Routines, kAvx512Int8Routines, [](auto format) {
+    const auto& own = avx512_decodings<decltype(format)>();
+    return FormatRoutines{*own.f32, *own.int8};
+  });
+  const auto* avx512_vnni = collect(kAvx512F32Routines, kAvx512VnniInt8Routines, [](auto format) {
+    const auto& own = avx512_decodings<decltype(format)>();
+    return FormatRoutines{*own.f32, *own.extended_int8};
+  });
+
   const Tuning* avx512_tuning = is_zen5_or_later() ? &kZen5Tuning : &kAvx512Tuning;
-  Candidate first{
-      {kAvx512Floats, "avx512-bf16", avx512_tuning, &kAvx512VnniMx, &kAvx512Pairs, &kAvx512MxPairs},
-      has_avx512_bf16};
-  Candidate second{{kAvx512Floats, "avx512-vnni", avx512_tuning, &kAvx512VnniMx}, has_avx512_vnni};
+  Candidate first{{kAvx512Floats, "avx512-bf16", avx512_tuning, avx512_vnni, &kAvx512Pairs,
+                   &kAvx512Bf16Routines},
+                  has_avx512_bf16};
+  Candidate second{{kAvx512Floats, "avx512-vnni", avx512_tuning, avx512_vnni}, has_avx512_vnni};
   // On Intel's cores, vdpbf16ps is no faster than the two multiply-adds that it stands for.
   __builtin_cpu_init();
   if (__builtin_cpu_is("intel")) std::swap(first, second);
-  return {{{kAvx512Floats, "amx", &kAmxTuning, &kAvx512VnniMx, &kAmxPairs, &kAmxMxPairs},
+  return {{{kAvx512Floats, "amx", &kAmxTuning, avx512_vnni, &kAmxPairs, &kAmxBf16Routines},
            has_amx,
            ask_for_tiles},
           first,
           second,
-          {{kAvx512Floats, "avx512", avx512_tuning, &kAvx512Mx}, has_avx512},
-          {{kAvx2Floats, "avx-vnni", &kAvx2Tuning, &kAvxVnniMx}, has_avx_vnni},
-          {{kAvx2Floats, "avx2", &kAvx2Tuning, &kAvx2Mx}, has_avx2}};
+          {{kAvx512Floats, "avx512", avx512_tuning, avx512}, has_avx512},
+          {{kAvx2Floats, "avx-vnni", &kAvx2Tuning, avx_vnni}, has_avx_vnni},
+          {{kAvx2Floats, "avx2", &kAvx2Tuning, avx2}, has_avx2}};
 }
 
 }  // namespace tilemul::cpu

@@ -1,0 +1,227 @@
+// The contract between the frame and an instruction set, for quantised weights.
+//
+// Kernels take the weights a panel of 16 columns at a time, with one column in each 32-bit lane. So
+// a packed block is its words, each a line of 64 bytes, and then its loose fields. Weights that lie
+// in place are packed on their way to the kernels, a few KB at a time.
+//
+// K is cut into slices of 32, which is what shares a scale in a rounded A. A slice is eight steps
+// of four, and eight slices are a chunk.
+//
+// A family is named by the type that it takes A in. Direct kernels, for a few rows, decode the
+// weights as they multiply. For more rows the weights are decoded once, to a panel in cache. The
+// two do the same arithmetic on each element, so a row's bits do not depend on which it meets.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+#include "cpu/kernel.hpp"
+#include "formats/format.hpp"
+#include "formats/mxfp4_layout.hpp"
+
+namespace tilemul::cpu::quantized {
+
+inline constexpr int kSlice = 32;
+inline constexpr int kSteps = 8;
+inline constexpr std::int64_t kChunkSlices = 8;
+inline constexpr std::int64_t kChunk = kChunkSlices * kSlice;
+inline constexpr std::int64_t kLine = kPanel * 4;  // one word of each column
+
+// Pairs of bf16 go twice as fast as floats, so a chunk is too short to repay loading and storing
+// the sums. Their kernels sum this much from zero.
+inline constexpr std::int64_t kBf16SpanSlices = 2 * kChunkSlices;
+
+enum class Family {
+  f32_direct,
+  f32_panel,
+  int8_direct,
+  int8_panel,  // one kernel, for any number of rows
+  int8_dot,    // direct, but along K, so with other bits; for weights in place
+  bf16_direct,
+  bf16_panel,
+};
+inline constexpr int kFamilyCount = 7;
+
+constexpr bool takes_int8(Family family) {
+  return family == Family::int8_direct || family == Family::int8_panel ||
+         family == Family::int8_dot;
+}
+constexpr bool takes_bf16(Family family) {
+  return family == Family::bf16_direct || family == Family::bf16_panel;
+}
+
+// A slice of panels takes at most this many lines. How they are used is the kernels' own affair,
+// except that the last two are as the outer kernels read them.
+inline constexpr std::int64_t kByteSliceLines = 16;
+inline constexpr std::int64_t kScaledF32SliceLines = kSlice + 1;
+inline constexpr std::int64_t kF32SliceLines = kSlice;
+inline constexpr std::int64_t kBf16SliceLines = kSlice / 2;
+
+// All that an int8 panel kernel knows of a format.
+struct Kind {
+  constexpr int groups() const { return kSlice / group; }  // in a slice
+  bool operator==(const Kind&) const = default;
+
+  int group = kSlice;
+  bool has_offsets = false;
+  bool is_wide = false;  // its sums do not fit the 16 bits that the instruction set would use
+  bool counts_in_scales = false;  // see Int8Sums
+};
+
+// A slice of a rounded A is its 32 bytes and their f32 scale, which is NaN if they are not finite.
+// A start follows for each group, and then, for weights with offsets, the sum of each group in f32.
+struct Int8Form {
+  static constexpr std::int64_t kScale = kSlice;
+  constexpr std::int64_t start(int index) const { return kScale + 4 + 4 * index; }
+  constexpr std::int64_t sum(int index) const { return start(groups + index); }
+  constexpr std::int64_t bytes() const { return sum(has_sums ? groups : 0); }
+
+  int groups = 1;
+  bool has_sums = false;
+  // x86 multiplies a signed byte by an unsigned one, so one side has a bias added. The sums start
+  // from a value that cancels it.
+  bool is_unsigned = false;
+  int bias_of_weights = 0;
+  std::uint32_t base_of_starts = 0;
+};
+
+// Whole panels of packed weights, or of decoded ones.
+struct Packed {
+  const std::byte* data;
+  std::int64_t panel_stride;
+};
+
+// Columns of weights where they lie. Strides are in bytes.
+struct InPlace {
+  const std::byte* words;
+  std::int64_t stride;
+  std::int64_t block_stride;
+  bool loose_lies_apart = false;
+  const std::byte* loose = nullptr;  // these two are for that case
+  std::int64_t loose_stride = 0;
+};
+
+struct Strip {
+  const std::byte* a;  // slices of f32, of bf16 or in an Int8Form
+  std::int64_t a_row_stride;
+  std::int64_t a_chunk_stride;
+  Packed b;
+  InPlace b_in_place;  // for int8_dot
+  std::int64_t rows;   // for int8_panel; the others take as many as their tile has
+  std::int64_t panels;
+  std::int64_t columns;  // for int8_dot, which needs no whole panels
+  std::int64_t slices;   // whole blocks, and at most a chunk if they have been decoded
+
+  float* sums;  // the products are added to these; int8_dot takes a segment, and sets them
+  std::int64_t sums_stride;
+
+  // A kernel on packed weights prefetches a little ahead of where it reads. From this far into a
+  // panel, its requests go `jump` bytes further, where the weights of the next call are.
+  std::int64_t jump_after;
+  std::uintptr_t jump;
+  // A kernel on decoded weights spreads requests for this run of memory over its work.
+  std::uintptr_t ahead;
+  std::int64_t ahead_bytes;
+};
+
+struct Kernel {
+  Family family;
+  int rows;
+  int columns;
+  void (*run)(Strip& strip);  // null if it stands for the set's outer kernels
+  Kind kind{};                // of an int8_panel kernel
+};
+
+// Turns at most a chunk of some panels into another form. A bf16_panel takes a span.
+using Decode = void (*)(const Packed& from, std::int64_t panels, std::int64_t slices,
+                        std::byte* to);
+
+// In the tables below, a family's kernels are neighbours, with one for each number of rows from 1
+// up.
+
+// What one format has for one vector width.
+struct F32Decoding {
+  // A format without kernels decodes to bytes, with a scale and an offset for every 16. Those are
+  // folded to f32, which rounds each weight at most once, just as dequantising does.
+  std::span<const Kernel> kernels;
+  Decode decode;
+  // Packs blocks of one panel. Loose fields that lie apart are left out.
+  void (*interleave)(const InPlace& from, std::int64_t blocks, std::byte* to);
+
+  // The rest is for MXFP4. Its kernels' sums are too large by this power of two.
+  float excess = 1;
+  void (*split_pairs)(float* values, std::int64_t slices) = nullptr;  // even elements first
+  // These two take blocks as GGUF stores them.
+  void (*quantize)(const float* values, std::int64_t blocks, formats::mx::Rule rule,
+                   std::byte* to) = nullptr;
+  void (*dequantize)(const std::byte* from, std::int64_t blocks, float* values) = nullptr;
+};
+
+// Takes at most a chunk.
+using RoundA = void (*)(const float* values, std::int64_t slices, const Int8Form& form,
+                        std::byte* to);
+
+// What one format has for one way to multiply bytes.
+struct Int8Decoding {
+  std::span<const Kernel> kernels;  // all but int8_panel
+  Decode decode;
+  Kind kind;
+  Int8Form direct_form;
+  Int8Form panel_form;
+
+  // The rest is for MXFP4. A that is rounded to its codes has the same excess as the weights.
+  float excess = 1;
+  RoundA round_to_codes = nullptr;
+  void (*arrange_for_dot)(std::byte* chunk, std::int64_t slices) = nullptr;
+};
+
+// What all formats share.
+struct F32Routines {
+  std::span<const Kernel> kernels;  // on bytes with their scales
+  Decode fold;                      // from those to f32
+  // Multiplies whole panels of sums by `factor`, and returns whether they are all finite.
+  bool (*rescale)(Sums sums, std::int64_t rows, std::int64_t columns, float factor);
+};
+
+struct Int8Routines {
+  std::span<const Kernel> kernels;  // an int8_panel for each Kind
+  RoundA round;
+  // A probe for the ceiling. It returns how many operations it did.
+  double (*spin_multiply_adds)(std::int64_t rounds);
+};
+
+// For a CPU that multiplies pairs of bf16.
+struct Bf16Routines {
+  // These are for the format that is exact in bf16. With tile registers there is just one direct
+  // kernel, which takes Strip::rows up to its own, and returns the registers as it found them.
+  std::span<const Kernel> kernels;
+  Decode decode;
+  // Puts slices of A in the order of its steps, for codes that are in this order.
+  void (*arrange)(std::byte* values, std::int64_t slices, formats::mx::Order order);
+
+  // Rounds the others from bytes with their scales. Null unless that beats int8.
+  Decode fold = nullptr;
+};
+
+// What each format's own object holds for a set and for an extension of it. Either may lack parts.
+struct Decodings {
+  const F32Decoding* f32 = nullptr;
+  const Int8Decoding* int8 = nullptr;
+  const Int8Decoding* extended_int8 = nullptr;
+};
+
+struct FormatRoutines {
+  F32Decoding f32;
+  Int8Decoding int8;
+};
+
+// What an instruction set has.
+struct Routines {
+  const F32Routines* f32;
+  const Int8Routines* int8;
+  std::span<const FormatRoutines> formats;  // in the order of their list
+};
+
+}  // namespace tilemul::cpu::quantized

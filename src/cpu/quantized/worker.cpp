@@ -1,0 +1,204 @@
+#include "cpu/quantized/worker.hpp"
+
+#include <algorithm>
+
+#include "cpu/quantized/repair.hpp"
+#include "cpu/quantized/side_scales.hpp"
+
+namespace tilemul::cpu::quantized {
+namespace {
+
+// The strip's prefetches, spread over the steps of an outer kernel.
+Prefetcher walk_ahead(const Strip& strip, const cpu::Kernel& kernel) {
+  const std::int64_t steps = core::ceil_div(strip.slices * kSlice, kernel.depth_step);
+  const std::int64_t tiles =
+      core::ceil_div(strip.rows, kernel.rows) * core::ceil_div(strip.columns, kernel.columns);
+  const std::int64_t step =
+      core::ceil_div(strip.ahead_bytes, tiles * steps * kernel.prefetches_per_step);
+  return {.next = strip.ahead,
+          .step = static_cast<std::uintptr_t>(std::min(step, kLine)),
+          .run = strip.ahead,
+          .run_bytes = static_cast<std::uintptr_t>(strip.ahead_bytes),
+          .runs = 1,
+          .stretch = steps};
+}
+
+Prefetcher walk_over(const std::byte* data, std::int64_t bytes) {
+  const auto start = reinterpret_cast<std::uintptr_t>(data);
+  return {.next = start,
+          .step = kLine,
+          .run = start,
+          .run_bytes = static_cast<std::uintptr_t>(bytes),
+          .runs = 1};
+}
+
+}  // namespace
+
+Block block_at(const core::Problem& problem, const Plan& plan, std::int64_t band_rows,
+               std::int64_t index) {
+  const std::int64_t row = index / plan.column_blocks * plan.block_rows;
+  const std::int64_t column = index % plan.column_blocks * plan.block_columns;
+  return {{},
+          row,
+          column,
+          std::min(plan.block_rows, band_rows - row),
+          std::min(plan.block_columns, problem.n - column)};
+}
+
+void Worker::compute(const Block& block, const std::byte* prepared) const {
+  const std::int64_t end = block.column + block.columns;
+  for (Block group = block; group.column < end; group.column += group.columns) {
+    group.columns = std::min(plan_.group_columns, end - group.column);
+    compute_group(group, prepared);
+  }
+}
+
+void Worker::compute_group(const Block& group, const std::byte* prepared) const {
+  const Weights weights = problem_.quantized->shifted(group.offsets.b, group.offsets.scales);
+  const Sums total{reinterpret_cast<float*>(scratch_ + plan_.scratch.total), plan_.group_columns};
+  const Sums later{reinterpret_cast<float*>(scratch_ + plan_.scratch.sums), plan_.group_columns};
+  const std::int64_t slices = problem_.k / kSlice;
+
+  Strip strip;
+  strip.a_row_stride = plan_.a_row_stride;
+  strip.a_chunk_stride = plan_.a_chunk_stride;
+  strip.panels = core::ceil_div(group.columns, kPanel);
+  strip.columns = group.columns;
+  strip.sums_stride = plan_.group_columns;
+  for (Span span{group.column, group.columns, 0, 0}; span.slice < slices;
+       span.slice += span.slices) {
+    span.slices = std::min(plan_.span_slices, slices - span.slice);
+    const bool first_segment = span.slice < plan_.segment_slices;
+    strip.a = prepared + plan_.a_offset(group.row, span.slice);
+    strip.rows = group.rows;
+    strip.slices = span.slices;
+    strip.sums = first_segment ? total.data : later.data;
+    if (span.slice % plan_.segment_slices == 0) {
+      std::fill_n(strip.sums, group.rows * strip.sums_stride, 0.0F);
+    }
+    find_weights(weights, span, strip);
+    if (plan_.route->decode != nullptr) decode(strip);
+    plan_.route->is_outer() ? run_outer_kernels(strip) : run_strips(strip);
+    const std::int64_t reached = span.slice + span.slices;
+    if (!first_segment && (reached % plan_.segment_slices == 0 || reached == slices)) {
+      isa_.add(total, later, group.rows, group.columns);
+    }
+  }
+  settle(group, total);
+  finish_rows(problem_, isa_, group, total);
+}
+
+void Worker::find_weights(const Weights& weights, const Span& span, Strip& strip) const {
+  if (plan_.family == Family::int8_dot) {
+    strip.b_in_place = in_place(weights, span.column, span.slice);
+    return;
+  }
+  strip.b = plan_.packs_spans ? pack_span(weights, span, own_.f32, scratch_ + plan_.scratch.packed,
+                                          scratch_ + plan_.scratch.ragged)
+                              : packed_span(weights, span);
+  aim_prefetches(weights, span, strip);
+}
+
+// Dense weights are one run of memory, so the next group's are fetched in the order of their
+// addresses. The rows of others are left to the hardware.
+void Worker::aim_prefetches(const Weights& weights, const Span& span, Strip& strip) const {
+  const formats::Format& format = *weights.format;
+  const std::int64_t columns = strip.panels * kPanel;
+  const std::int64_t next = span.column + columns;
+  const auto bytes_of = [&](std::int64_t slices) {
+    return slices * kSlice / format.block * block_bytes(format, weights.layout);
+  };
+  const auto here = reinterpret_cast<std::uintptr_t>(strip.b.data);
+  if (!plan_.packs_spans && plan_.route->decode == nullptr) {
+    // Each panel's stream runs on to the end of K, and then into the next group's.
+    strip.jump_after = kPanel * (weights.row_stride - bytes_of(span.slice));
+    strip.jump = (strip.panels - 1) * strip.b.panel_stride;
+    return;
+  }
+  strip.ahead = here;
+  strip.ahead_bytes = 0;
+  if (next < problem_.n) {
+    if (has_scales_apart(weights.layout)) {
+      prefetch_side_scales({weights},
+                           {next, std::min(columns, problem_.n - next), span.slice, span.slices});
+    }
+    if (weights.row_stride == bytes_of(problem_.k / kSlice)) {
+      strip.ahead = reinterpret_cast<std::uintptr_t>(weights.data) + next * weights.row_stride +
+                    columns * bytes_of(span.slice);
+      strip.ahead_bytes = columns * bytes_of(span.slices);
+    }
+  }
+  strip.jump_after = 0;
+  strip.jump = strip.ahead - here;
+}
+
+void Worker::decode(Strip& strip) const {
+  const Route& route = *plan_.route;
+  const Packed from = strip.b;
+  strip.b = {scratch_, strip.slices * route.slice_lines * kLine};
+  if (route.fold == nullptr) return route.decode(from, strip.panels, strip.slices, scratch_);
+  // A chunk of a panel at a time, so that its bytes stay in L1.
+  std::byte* bytes = scratch_ + plan_.scratch.bytes;
+  for (std::int64_t panel = 0; panel < strip.panels; ++panel) {
+    for (std::int64_t first = 0; first < strip.slices; first += kChunkSlices) {
+      const std::int64_t slices = std::min(kChunkSlices, strip.slices - first);
+      const std::int64_t before = kPanel * problem_.quantized->format->bytes_of(first * kSlice);
+      route.decode({from.data + panel * from.panel_stride + before, 0}, 1, slices, bytes);
+      route.fold({bytes, 0}, 1, slices,
+                 scratch_ + panel * strip.b.panel_stride + first * route.slice_lines * kLine);
+    }
+  }
+}
+
+void Worker::run_strips(Strip& strip) const {
+  if (plan_.family == Family::int8_panel) return plan_.kernels[0].run(strip);
+  const std::int64_t tallest = plan_.kernels.back().rows;
+  const bool shares_prefetches = strip.rows > tallest && plan_.route->decode != nullptr;
+  if (shares_prefetches) {
+    strip.ahead_bytes = core::ceil_div(strip.ahead_bytes, core::ceil_div(strip.rows, tallest));
+  }
+  for (std::int64_t left = strip.rows; left > 0; left -= strip.rows) {
+    strip.rows = strip_rows(left, tallest);
+    kernel_for(plan_.kernels, strip.rows).run(strip);
+    if (shares_prefetches) strip.ahead += strip.ahead_bytes;
+    strip.a += strip.rows * strip.a_row_stride;
+    strip.sums += strip.rows * strip.sums_stride;
+  }
+}
+
+void Worker::run_outer_kernels(const Strip& strip) const {
+  cpu::Strip outer{};
+  outer.a = strip.a;
+  outer.a_stride = strip.a_row_stride;
+  outer.b = {strip.b.data, kLine, strip.b.panel_stride};
+  outer.depth = strip.slices * kSlice;
+  outer.columns = strip.columns;
+  outer.sums = strip.sums;
+  outer.sums_stride = strip.sums_stride;
+  outer.accumulate = true;
+  outer.next_b = walk_ahead(strip, plan_.outer_kernels.back());
+  const std::int64_t tallest = plan_.outer_kernels.back().rows;
+  const bool on_tiles = takes_bf16(plan_.family) && isa_.pairs->return_tiles != nullptr;
+  for (std::int64_t left = strip.rows; left > 0; left -= outer.rows) {
+    outer.rows = on_tiles ? std::min(left, tallest) : strip_rows(left, tallest);
+    const std::byte* next_rows = outer.a + outer.rows * outer.a_stride;
+    if (plan_.family == Family::f32_panel)
+      outer.next_a = walk_over(next_rows, tallest * outer.a_stride);
+    kernel_for(plan_.outer_kernels, outer.rows).run(outer);
+    outer.a = next_rows;
+    outer.sums += outer.rows * outer.sums_stride;
+  }
+  if (on_tiles) isa_.pairs->return_tiles(outer.tiles);
+}
+
+// Weights that were folded in f32 give what IEEE 754 says as it is.
+void Worker::settle(const Block& group, Sums sums) const {
+  float excess = plan_.route->excess;
+  if (excess == 1 && problem_.quantize_a == core::QuantizeA::none) return;
+  if (problem_.quantize_a == core::QuantizeA::mxfp4) excess *= excess;
+  if (!isa_.quantized->f32->rescale(sums, group.rows, group.columns, 1 / excess)) {
+    repair(problem_, group, sums);
+  }
+}
+
+}  // namespace tilemul::cpu::quantized
