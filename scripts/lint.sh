@@ -47,6 +47,11 @@ tidy() {
     find "$@" -name '*.cpp' "${arm[@]}" -print0 |
       "${each[@]}" -- --target=aarch64-linux-gnu -march=armv8.6-a -std=c++20 -Wall -Wextra \
         -Wshadow -I"$PWD/src" -I"$PWD/include" || local failed=1
+    # No file of ours includes the decoders. The build writes those that do.
+    if [[ " $* " == *" src "* || $* == *decoders* ]]; then
+      printf '%s\0' build/lint/src/decoders/portable_all.cpp |
+        "${each[@]}" -- -std=c++20 -Wall -Wextra -Wshadow -I"$PWD/src" || local failed=1
+    fi
     # GPU kernels are checked as the simulator compiles them, for each vendor's newest chip.
     local kernel=(-- -x c++ -std=c++20 -Wall -Wextra -Wshadow -Wno-unknown-pragmas
       -DTILEMUL_ARCHITECTURE='""' -I"$PWD"/{tests/simulator/include,src,include,tests})

@@ -22,11 +22,12 @@ done
 
 # These are closed under inclusion: each includes only others of the list.
 shopt -s globstar
-leaves=(core/types.hpp formats/* cpu/{kernel,prefetcher,mx/kernel,mx/pairs}.hpp cpu/kernels/**/*.hpp
+leaves=(core/types.hpp formats/{dtype,format,mxfp4*}.hpp formats/descriptors/*.hpp
+        cpu/{kernel,prefetcher,quantized/kernel}.hpp cpu/{kernels,decoders}/**/*.hpp
         gpu/kernels/* gpu/{amd,nvidia}/*.cu*)
 for file in cpu/isa/*pp; do
-  # These three choose among the sets, and hold no kernel.
-  [[ $file =~ /(arm.cpp|x86.cpp|candidates.hpp)$ ]] || leaves+=("$file")
+  # These choose among the sets, and hold no kernel.
+  [[ $file =~ /(arm.cpp|x86.cpp|candidates.hpp|quantized_routines.hpp)$ ]] || leaves+=("$file")
 done
 for header in $(includes_of "${leaves[@]}"); do
   [[ " ${leaves[*]} " == *" $header "* ]] || refuse "a kernel includes $header"

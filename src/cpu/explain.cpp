@@ -27,8 +27,8 @@ std::string describe(const quantized::Plan& plan) {
   const char* form = "bytes";
   if (plan.family == quantized::Family::f32_panel) form = "f32";
   if (plan.family == quantized::Family::bf16_panel) form = "pairs of bf16";
-  return concat("the weights are ", plan.packs_spans ? "packed on the way, and " : "",
-                plan.route->decode == nullptr ? "decoded in registers"
+  return concat("the weights are ", 
+                !plan.route->decodes() ? "decoded in registers"
                                               : concat("decoded to ", form, " in cache"));
 }
 

@@ -162,12 +162,10 @@ struct TileTuning {
 
 struct QuantizedTuning {
   // How many strips of direct kernels cost less than decoding to a panel.
-  std::int64_t f32_passes = 2;
-  std::int64_t int8_passes = 2;
-  // Direct kernels take this much of K at a time. Weights in place are packed for them in L1, as
-  // many as make these bytes.
+  std::int64_t passes = 2;
+  std::int64_t narrow_int8_passes = 2;
+  // Direct kernels take this much of K at a time.
   std::int64_t direct_depth = 4096;
-  std::int64_t packing_bytes = 16 << 10;
   // A group of columns has enough weights to repay the epilogue's call, and few enough to be
   // prefetched into L1.
   std::int64_t group_weights = 32 << 10;

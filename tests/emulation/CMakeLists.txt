@@ -10,7 +10,8 @@ find_path(TILEMUL_SIMDE simde/x86/avx512.h REQUIRED)
 
 set(isa ${PROJECT_SOURCE_DIR}/src/cpu/isa)
 file(GLOB sources CONFIGURE_DEPENDS ${isa}/amx*.cpp ${isa}/avx512*.cpp)
-add_library(tilemul_emulated OBJECT ${sources} ${isa}/avx2_mx.cpp ${isa}/x86.cpp)
+add_library(tilemul_emulated OBJECT ${sources} ${isa}/avx2_quantized.cpp ${isa}/x86.cpp
+            ${PROJECT_BINARY_DIR}/src/decoders/avx2_all.cpp ${PROJECT_BINARY_DIR}/src/decoders/avx512_all.cpp)
 # The headers in include/ take the place of the library's own.
 target_include_directories(tilemul_emulated PUBLIC
   include .. ${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR}/include)

@@ -5,7 +5,7 @@
 # ahead of the ordinary objects, whose twins the linker then never takes.
 
 get_target_property(library tilemul_objects SOURCES)
-list(FILTER library INCLUDE REGEX "^(api|core|cpu)/.*[.]cpp$|^gpu/[^/]*[.]cpp$")
+list(FILTER library INCLUDE REGEX "^(api|core|cpu|formats)/.*[.]cpp$|^gpu/[^/]*[.]cpp$")
 set(kernels ${library})
 list(FILTER kernels INCLUDE REGEX "^cpu/isa/")
 list(FILTER kernels EXCLUDE REGEX "/(arm|x86)[.]cpp$")
@@ -28,9 +28,18 @@ function(tilemul_add_sanitized name)
   target_link_options(tilemul_${name} INTERFACE ${arg_FLAGS})
 
   set(sources ${kernels})
-  list(FILTER sources INCLUDE REGEX "/(${arg_KERNELS})(_mx)?[.]cpp$")
+  list(FILTER sources INCLUDE REGEX "/(${arg_KERNELS})(_quantized)?[.]cpp$")
   list(APPEND sources ${library})
   list(TRANSFORM sources PREPEND ${PROJECT_SOURCE_DIR}/src/)
+  # All the decoders of a set, with the flags of its other routines.
+  foreach(source ${sources})
+    string(REGEX REPLACE ".*/(.*)_quantized[.]cpp$" "${PROJECT_BINARY_DIR}/src/decoders/\\1_all.cpp" all ${source})
+    if(NOT all STREQUAL source AND EXISTS ${all})
+      get_property(options SOURCE ${source} PROPERTY COMPILE_OPTIONS)
+      set_property(SOURCE ${all} PROPERTY COMPILE_OPTIONS ${options})
+      list(APPEND sources ${all})
+    endif()
+  endforeach()
   add_library(tilemul_${name}_objects OBJECT ${sources})
   target_link_libraries(tilemul_${name}_objects PUBLIC tilemul_${name} tilemul_internal)
   target_compile_definitions(tilemul_${name}_objects PRIVATE

@@ -6,7 +6,7 @@
 namespace tilemul::cpu::quantized::kernels {
 
 template <>
-struct Decoder<formats::iq4_nl::Definition> : DecoderDefaults {
+struct Decoder<formats::iq4_nl::Definition> : TunedDecoder {
   static constexpr auto kValues = formats::iq4_nl::kValues;
 
   TILEMUL_INLINE static auto codes(const auto& block, int i) {

@@ -16,12 +16,10 @@ struct Decoder<formats::iq4_xs::Definition> : DecoderDefaults {
   // The multiples of even groups are in the low nibbles of a word, and those of odd groups in the
   // high ones. Their top bits lie the same way in the nibbles of a loose field, which are spread to
   // bytes.
-  template <class Block>
-  TILEMUL_INLINE static auto scale(const Block& block, int group) {
-    using Isa = typename Block::Isa;
-    const auto loose =
-        Isa::template load<Type::bf16>(block.loose_field(formats::iq4_xs::kHighScaleBits.offset));
-    auto high = reinterpret_cast<typename Isa::Bits>(loose) >> 16;
+  template <class AnyBlock>
+  TILEMUL_INLINE static auto scale(const AnyBlock& block, int group) {
+    using Isa = typename AnyBlock::Isa;
+    auto high = block.loose(formats::iq4_xs::kHighScaleBits.offset);
     high = (high | high << 8) & 0x00FF00FFU;
     high = high | high << 4;
     const int odd = group % 2;

@@ -15,7 +15,7 @@ struct F32Table<Isa, Mxfp4> {
           [](auto i) { return scaled_direct_kernel<Isa, i() + 1>(); }),
       list_of<Isa::kF32PanelTile.rows>([](auto i) { return scaled_panel_kernel<Isa, i() + 1>(); }));
   static constexpr F32Decoding kDecoding{.kernels = kKernels,
-                                         .decode = decode_to_scaled_f32<Isa>,
+                                         .decode = decodes<Isa, Mxfp4, ToScaledF32<Isa>>(),
                                          .interleave = interleave<Isa, Mxfp4>,
                                          .excess = Decoder<Mxfp4>::kExcess * kOfTopByte,
                                          .split_pairs = split_pairs<Isa>,
@@ -28,7 +28,7 @@ struct Int8Table<Isa, Mxfp4> {
   static constexpr auto kKernels =
       joined(int8_direct_kernels<Isa, Mxfp4>(),
              list_of<MultipliesMatrices<Isa> ? 0 : Isa::kInt8DotRows>([](auto i) {
-               return Kernel{Family::int8_dot, i() + 1, kDotColumns, dot_strip<Isa, i() + 1>};
+               return Kernel{Family::int8_dot, i() + 1, kDotColumns, {nullptr, dot_strip<Isa, false, i() + 1>, dot_strip<Isa, true, i() + 1>}};
              }));
   static constexpr Int8Decoding kDecoding = [] {
     Int8Decoding decoding = int8_decoding_with<Isa, Mxfp4>(kKernels);

@@ -13,12 +13,12 @@ struct Decoder<formats::q3_k::Definition> : DecoderDefaults {
     return block.field(formats::q3_k::kLowBits, i) | block.field(formats::q3_k::kHighBits, i, 2);
   }
 
-  template <class Block>
-  TILEMUL_INLINE static auto scale(const Block& block, int group) {
+  template <class AnyBlock>
+  TILEMUL_INLINE static auto scale(const AnyBlock& block, int group) {
     const int first = group / 4 * 4;
     const auto four = block.field(formats::q3_k::kLowScaleBits, first) |
                       block.field(formats::q3_k::kHighScaleBits, first, 4);
-    return block.multiple_of_half(108, add_to_bytes<typename Block::Isa>(four, -32), group % 4);
+    return block.multiple_of_half(108, add_to_bytes<typename AnyBlock::Isa>(four, -32), group % 4);
   }
 };
 

@@ -21,8 +21,8 @@ struct Decoder<formats::q4_k::Definition> : TunedDecoder {
 
  private:
   // Of the four groups that `group` is among.
-  template <class Block>
-  TILEMUL_INLINE static typename Block::Bits multiples(const Block& block, int group,
+  template <class AnyBlock>
+  TILEMUL_INLINE static typename AnyBlock::Bits multiples(const AnyBlock& block, int group,
                                                        bool of_offset) {
     using formats::q4_k::kMultiples;
     const auto own = block.word(kMultiples + (of_offset ? 4 : 0));

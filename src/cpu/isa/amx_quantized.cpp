@@ -12,16 +12,17 @@ using Isa = Avx512PairCodes;
 using quantized::kBf16SliceLines;
 using quantized::kBf16SpanSlices;
 using quantized::kLine;
-using quantized::Packed;
+using quantized::Codes;
+using quantized::Source;
 
 // Tiles load only from memory, so each block is decoded into a ring in L1. Unlike expanding a whole
 // span first, that lets the vector units, the tiles and memory all work at once.
-template <int Panels>
+template <Source S, int Panels>
 class DirectTile {
  public:
   static void run(quantized::Strip& strip, std::int64_t panel) {
     DirectTile tile(strip, panel);
-    quantized::kernels::BlockStream<Isa, Panels> stream(strip, panel);
+    quantized::kernels::BlockStream<Isa, S, Panels> stream(strip, panel);
     for (std::int64_t block = 0; block < strip.slices + kLag; ++block) {
       if (block < strip.slices) tile.decode(stream.take_block(), block);
       if (block >= kLag) tile.multiply(block - kLag);
@@ -38,9 +39,9 @@ class DirectTile {
   DirectTile(const quantized::Strip& strip, std::int64_t panel)
       : strip_(strip), sums_(strip.sums + panel * kPanel), tall_(strip.rows > kTileRows) {}
 
-  TILEMUL_INLINE void decode(const Packed& from, std::size_t block) {
+  TILEMUL_INLINE void decode(const Codes& from, std::size_t block) {
     TILEMUL_UNROLL for (int panel = 0; panel < Panels; ++panel) {
-      store_as_pairs(quantized::kernels::Mxfp4Block<Isa>(from, panel * kPanel),
+      quantized::kernels::ToPairs<Isa>::store(quantized::kernels::Mxfp4Block<Isa, S>(from, panel, 0), 0,
                      ring_[block % kRing][panel]);
     }
   }
@@ -106,17 +107,18 @@ class DirectTile {
   alignas(kLine) std::byte ring_[kRing][Panels][kBf16SliceLines * kLine];
 };
 
+template <Source S>
 void direct_strip(quantized::Strip& strip) {
   TileLoan loan;
   borrow_tiles(loan, strip.rows);
   std::int64_t panel = 0;
-  for (; panel + 2 <= strip.panels; panel += 2) DirectTile<2>::run(strip, panel);
-  if (panel < strip.panels) DirectTile<1>::run(strip, panel);
+  for (; panel + 2 <= strip.panels; panel += 2) DirectTile<S, 2>::run(strip, panel);
+  if (panel < strip.panels) DirectTile<S, 1>::run(strip, panel);
   return_tiles(loan);
 }
 
 // It rounds by adding half a place, which would carry through the payload of some NaNs.
-void fold_to_bf16(const Packed& from, std::int64_t panels, std::int64_t slices, std::byte* to) {
+void fold_to_bf16(const Codes& from, std::int64_t panels, std::int64_t slices, std::byte* __restrict to) {
   using Bytes = quantized::kernels::ScaledBytes<Isa>;
   using Vec = Isa::Vec;
   using Bits = Isa::Bits;
@@ -135,14 +137,14 @@ void fold_to_bf16(const Packed& from, std::int64_t panels, std::int64_t slices, 
 }
 
 constexpr quantized::Kernel kKernels[] = {
-    {quantized::Family::bf16_direct, kRows, kColumns, direct_strip},
-    {quantized::Family::bf16_panel, kRows, kColumns, nullptr}};
+    {quantized::Family::bf16_direct, kRows, kColumns, {direct_strip<Source::packed>, direct_strip<Source::blocks>, direct_strip<Source::beside_scales>}},
+    {quantized::Family::bf16_panel, kRows, kColumns, {}}};
 
 }  // namespace
 
 constinit const quantized::Bf16Routines kAmxBf16Routines{
     .kernels = kKernels,
-    .decode = quantized::kernels::decode_to_pairs<Isa>,
+    .decode = quantized::kernels::kPairDecoders<Isa>,
     .arrange = quantized::kernels::arrange_pairs<Isa>,
     .fold = fold_to_bf16};
 

@@ -35,6 +35,10 @@ struct Avx2Codes : Avx2 {
         _mm256_cvtepu8_epi32(_mm_loadl_epi64(reinterpret_cast<const __m128i*>(from))));
   }
 
+  TILEMUL_INLINE static Vec widen_halves(Bits lanes) {
+    return _mm256_cvtph_ps(_mm_packus_epi32(_mm256_castsi256_si128(raw(lanes)), _mm256_extracti128_si256(raw(lanes), 1)));
+  }
+
   TILEMUL_INLINE static Bytes narrow_to_bytes(const Bits (&lanes)[4]) {
     const __m256i bytes = _mm256_packus_epi16(_mm256_packus_epi32(raw(lanes[0]), raw(lanes[1])),
                                               _mm256_packus_epi32(raw(lanes[2]), raw(lanes[3])));

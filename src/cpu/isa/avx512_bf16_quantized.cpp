@@ -19,7 +19,7 @@ struct Avx512Bf16Codes : Avx512PairCodes {
 
 constinit const quantized::Bf16Routines kAvx512Bf16Routines{
     .kernels = quantized::kernels::kPairKernels<Avx512Bf16Codes>,
-    .decode = quantized::kernels::decode_to_pairs<Avx512Bf16Codes>,
+    .decode = quantized::kernels::kPairDecoders<Avx512Bf16Codes>,
     .arrange = quantized::kernels::arrange_pairs<Avx512Bf16Codes>};
 
 }  // namespace tilemul::cpu

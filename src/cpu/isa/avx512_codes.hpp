@@ -23,7 +23,6 @@ struct Avx512Codes : Avx512 {
 
   TILEMUL_INLINE static void load_words_transposed(const std::byte* from, std::int64_t stride,
                                                    Bits (&out)[4]) {
-    if (stride == sizeof(Quad)) return load_dense_transposed(from, out);
     Vec words[4];
     TILEMUL_UNROLL for (int i = 0; i < 4; ++i) {
       words[i] = reinterpret_cast<Vec>(load_quarters(from + i * stride, 4 * stride));
@@ -32,8 +31,23 @@ struct Avx512Codes : Avx512 {
     TILEMUL_UNROLL for (int i = 0; i < 4; ++i) out[i] = reinterpret_cast<Bits>(words[i]);
   }
 
+  // The same for rows that follow each other, as AITER's do, and so load whole.
+  TILEMUL_INLINE static void load_dense_transposed(const std::byte* from, Bits (&out)[4]) {
+    Vec words[4];
+    TILEMUL_UNROLL for (int i = 0; i < 4; ++i) words[i] = load<Type::f32>(from + i * sizeof(Vec));
+    split_pairs(words[0], words[1]);
+    split_pairs(words[2], words[3]);
+    split_pairs(words[0], words[2]);
+    split_pairs(words[1], words[3]);
+    TILEMUL_UNROLL for (int i = 0; i < 4; ++i) out[i] = reinterpret_cast<Bits>(words[i]);
+  }
+
   TILEMUL_INLINE static Bits load_widened_bytes(const std::byte* from) {
     return reinterpret_cast<Bits>(_mm512_cvtepu8_epi32(load_quarter(from)));
+  }
+
+  TILEMUL_INLINE static Vec widen_halves(Bits lanes) {
+    return _mm512_cvtph_ps(_mm512_cvtepi32_epi16(raw(lanes)));
   }
 
   TILEMUL_INLINE static Bytes narrow_to_bytes(const Bits (&lanes)[2]) {
@@ -134,17 +148,6 @@ struct Avx512Codes : Avx512 {
     all = _mm512_inserti32x4(all, load_quarter(from + stride), 1);
     all = _mm512_inserti32x4(all, load_quarter(from + 2 * stride), 2);
     return reinterpret_cast<Bits>(_mm512_inserti32x4(all, load_quarter(from + 3 * stride), 3));
-  }
-
-  // AITER's rows follow each other, so they load whole.
-  TILEMUL_INLINE static void load_dense_transposed(const std::byte* from, Bits (&out)[4]) {
-    Vec words[4];
-    TILEMUL_UNROLL for (int i = 0; i < 4; ++i) words[i] = load<Type::f32>(from + i * sizeof(Vec));
-    split_pairs(words[0], words[1]);
-    split_pairs(words[2], words[3]);
-    split_pairs(words[0], words[2]);
-    split_pairs(words[1], words[3]);
-    TILEMUL_UNROLL for (int i = 0; i < 4; ++i) out[i] = reinterpret_cast<Bits>(words[i]);
   }
 
   TILEMUL_INLINE static __m512i broadcast_eight(const std::byte* from) {

@@ -38,6 +38,10 @@ struct NeonCodes : Neon {
     return vreinterpretq_f32_u16(vzip1q_u16(uint16x8_t{}, halves));
   }
 
+  TILEMUL_INLINE static Vec widen_halves(Bits lanes) {
+    return vcvt_f32_f16(vreinterpret_f16_u16(vmovn_u32(lanes)));
+  }
+
   TILEMUL_INLINE static Bytes narrow_to_bytes(const Bits (&lanes)[4]) {
     const auto halves = [&](int i) TILEMUL_LAMBDA {
       return vreinterpretq_s8_u16(

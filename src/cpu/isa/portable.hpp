@@ -93,7 +93,7 @@ struct Portable {
     return (v[0] + v[1]) + (v[2] + v[3]);
   }
 
- private:
+ protected:
   using Halves = std::uint16_t __attribute__((vector_size(8)));
 
   TILEMUL_INLINE static Vec widen_f16(Bits bits) {

@@ -32,6 +32,8 @@ struct PortableInt8 : Portable {
     return load_block_scales<1>(from);
   }
 
+  TILEMUL_INLINE static Vec widen_halves(Bits lanes) { return widen_f16(lanes); }
+
   TILEMUL_INLINE static Bytes narrow_to_bytes(const Bits (&lanes)[4]) {
     Vec bytes[4];
     std::memcpy(bytes, lanes, sizeof bytes);

@@ -66,12 +66,11 @@ class Converter {
         own_.dequantize(tile.block(r), tile.blocks(), &values[r * kChunk]);
       }
     } else {
-      // As a product would see them. The packed tile is done with by the time it is overwritten.
+      // As a product would see them.
       Lines<std::byte, kChunkSlices * kByteSliceLines * kLine> bytes;
       Values panel;
-      tile.pack(own_, panel.bytes());
-      own_.decode({panel.bytes(), 0}, 1, tile.slices(), bytes.bytes());
-      isa_.quantized->f32->fold({bytes.bytes(), 0}, 1, tile.slices(), panel.bytes());
+      own_.decode[static_cast<int>(Source::blocks)](tile.as_panel(), 1, tile.slices(), bytes.bytes());
+      isa_.quantized->f32->fold({bytes.bytes()}, 1, tile.slices(), panel.bytes());
       widen({panel.bytes(), Type::f32, sizeof(float), kLine}, tile, values);
     }
     isa_.finish({values.data(), kChunk}, tile.rows(), tile.slices() * kSlice,

@@ -2,7 +2,7 @@
 //
 // Kernels take the weights a panel of 16 columns at a time, with one column in each 32-bit lane. So
 // a packed block is its words, each a line of 64 bytes, and then its loose fields. Weights that lie
-// in place are packed on their way to the kernels, a few KB at a time.
+// in place are transposed to that in registers.
 //
 // K is cut into slices of 32, which is what shares a scale in a rounded A. A slice is eight steps
 // of four, and eight slices are a chunk.
@@ -87,28 +87,40 @@ struct Int8Form {
   std::uint32_t base_of_starts = 0;
 };
 
-// Whole panels of packed weights, or of decoded ones.
-struct Packed {
-  const std::byte* data;
-  std::int64_t panel_stride;
+enum class Source {
+  packed,
+  blocks,         // in place, as GGUF stores them
+  beside_scales,  // in place, with the loose fields in an array of their own
+};
+inline constexpr int kSourceCount = 3;
+
+// Null for a source that is not served.
+template <class Function>
+using BySource = std::array<Function, kSourceCount>;
+
+// Whole panels of weights. Strides are in bytes.
+struct Codes {
+  const std::byte* data;  // in place, the first word
+  std::int64_t panel_stride = 0;
+  std::int64_t column_stride = 0;  // these two are for weights in place
+  std::int64_t block_stride = 0;
+  // Beside scales: [panel][block][column], or for int8_dot [column][block].
+  const std::byte* scales = nullptr;
+  std::int64_t scale_stride = 0;  // of the first of those axes
 };
 
-// Columns of weights where they lie. Strides are in bytes.
-struct InPlace {
-  const std::byte* words;
-  std::int64_t stride;
-  std::int64_t block_stride;
-  bool loose_lies_apart = false;
-  const std::byte* loose = nullptr;  // these two are for that case
-  std::int64_t loose_stride = 0;
+// Memory to prefetch: a run for each panel of a strip.
+struct Ahead {
+  std::uintptr_t address;
+  std::int64_t panel_stride;
+  std::int64_t bytes;  // of each run
 };
 
 struct Strip {
   const std::byte* a;  // slices of f32, of bf16 or in an Int8Form
   std::int64_t a_row_stride;
   std::int64_t a_chunk_stride;
-  Packed b;
-  InPlace b_in_place;  // for int8_dot
+  Codes b;
   std::int64_t rows;   // for int8_panel; the others take as many as their tile has
   std::int64_t panels;
   std::int64_t columns;  // for int8_dot, which needs no whole panels
@@ -117,25 +129,23 @@ struct Strip {
   float* sums;  // the products are added to these; int8_dot takes a segment, and sets them
   std::int64_t sums_stride;
 
-  // A kernel on packed weights prefetches a little ahead of where it reads. From this far into a
-  // panel, its requests go `jump` bytes further, where the weights of the next call are.
-  std::int64_t jump_after;
+  // A kernel on decoded weights spreads its requests for these over its work.
+  Ahead ahead;
+  // The others walk along the same runs as they go, a little ahead of themselves. From `ahead.bytes`
+  // on, their requests go this much further, where the weights of a later call are.
   std::uintptr_t jump;
-  // A kernel on decoded weights spreads requests for this run of memory over its work.
-  std::uintptr_t ahead;
-  std::int64_t ahead_bytes;
 };
 
 struct Kernel {
   Family family;
   int rows;
   int columns;
-  void (*run)(Strip& strip);  // null if it stands for the set's outer kernels
+  BySource<void (*)(Strip& strip)> run;  // none if it stands for the set's outer kernels
   Kind kind{};                // of an int8_panel kernel
 };
 
 // Turns at most a chunk of some panels into another form. A bf16_panel takes a span.
-using Decode = void (*)(const Packed& from, std::int64_t panels, std::int64_t slices,
+using Decode = void (*)(const Codes& from, std::int64_t panels, std::int64_t slices,
                         std::byte* to);
 
 // In the tables below, a family's kernels are neighbours, with one for each number of rows from 1
@@ -146,9 +156,9 @@ struct F32Decoding {
   // A format without kernels decodes to bytes, with a scale and an offset for every 16. Those are
   // folded to f32, which rounds each weight at most once, just as dequantising does.
   std::span<const Kernel> kernels;
-  Decode decode;
-  // Packs blocks of one panel. Loose fields that lie apart are left out.
-  void (*interleave)(const InPlace& from, std::int64_t blocks, std::byte* to);
+  BySource<Decode> decode;
+  // Packs one panel of Source::blocks.
+  void (*interleave)(const Codes& from, std::int64_t blocks, std::byte* to);
 
   // The rest is for MXFP4. Its kernels' sums are too large by this power of two.
   float excess = 1;
@@ -166,7 +176,7 @@ using RoundA = void (*)(const float* values, std::int64_t slices, const Int8Form
 // What one format has for one way to multiply bytes.
 struct Int8Decoding {
   std::span<const Kernel> kernels;  // all but int8_panel
-  Decode decode;
+  BySource<Decode> decode;
   Kind kind;
   Int8Form direct_form;
   Int8Form panel_form;
@@ -197,7 +207,7 @@ struct Bf16Routines {
   // These are for the format that is exact in bf16. With tile registers there is just one direct
   // kernel, which takes Strip::rows up to its own, and returns the registers as it found them.
   std::span<const Kernel> kernels;
-  Decode decode;
+  BySource<Decode> decode;
   // Puts slices of A in the order of its steps, for codes that are in this order.
   void (*arrange)(std::byte* values, std::int64_t slices, formats::mx::Order order);
 

@@ -1,11 +1,11 @@
 #include "cpu/quantized/plan.hpp"
 
 #include <algorithm>
-#include <bit>
 
 #include "core/buffer.hpp"
 #include "core/failure.hpp"
 #include "core/integers.hpp"
+#include "cpu/quantized/reader.hpp"
 #include "cpu/work_queue.hpp"
 
 namespace tilemul::cpu::quantized {
@@ -62,10 +62,19 @@ std::int64_t tallest(const Problem& problem, const Machine& machine, Family fami
   return kernels.empty() ? 0 : kernels.back().rows;
 }
 
-std::int64_t most_direct_rows(const Problem& problem, const Machine& machine, Family direct) {
+// Decoding twice may cost less than filling a panel, unless each pass also has to transpose.
+std::int64_t direct_passes(const Problem& problem, const Machine& machine, Family direct) {
   const QuantizedTuning& tuning = machine.tuning().quantized;
-  return (takes_int8(direct) ? tuning.int8_passes : tuning.f32_passes) *
-         tallest(problem, machine, direct);
+  const formats::Descriptor& format = format_of(problem);
+  if (machine.route(format, direct).decodes()) return tuning.passes;
+  if (!problem.b_is_packed || format.block > kSlice) return 1;
+  // Wide weights are decoded in no time, beside their slow multiplies.
+  const bool is_wide = machine.route(format, Family::int8_panel).kernels[0].kind.is_wide;
+  return takes_int8(direct) && !is_wide ? tuning.narrow_int8_passes : tuning.passes;
+}
+
+std::int64_t most_direct_rows(const Problem& problem, const Machine& machine, Family direct) {
+  return direct_passes(problem, machine, direct) * tallest(problem, machine, direct);
 }
 
 std::int64_t a_chunk_slices(Family family) {
@@ -113,7 +122,7 @@ void choose_kernels(const Problem& problem, const Machine& machine, Plan& plan) 
     plan.outer_kernels = machine.kernels(cpu::Family::outer,
                                          takes_bf16(plan.family) ? Operands::pairs : Operands::f32);
   }
-  plan.packs_spans = !problem.b_is_packed && plan.family != Family::int8_dot;
+  plan.source = source_of(problem.quantized->layout);
 }
 
 std::int64_t group_columns(const Problem& problem, const Machine& machine, const Plan& plan,
@@ -129,26 +138,20 @@ std::int64_t group_columns(const Problem& problem, const Machine& machine, const
   }
   if (plan.family == Family::f32_panel || plan.family == Family::bf16_panel)
     return tuning.float_columns;
-  const std::int64_t tile = plan.kernels[0].columns;
-  if (plan.route->decode != nullptr) return tile;
+  if (plan.route->decodes()) return plan.kernels[0].columns;
+  const std::int64_t tile = plan.source == Source::packed ? plan.kernels[0].columns : std::max<std::int64_t>(kPanel, 2 * machine.isa->lanes);
   return std::clamp(round_down(tuning.group_weights / problem.k, tile), tile, kMaxGroupColumns);
 }
 
-void cut_depth(const Problem& problem, const Machine& machine, Plan& plan) {
+void cut_depth(const Machine& machine, Plan& plan) {
   const QuantizedTuning& tuning = machine.tuning().quantized;
   const std::int64_t least = a_chunk_slices(plan.family);
   plan.segment_slices = kSegmentSlices;
   if (plan.family == Family::int8_dot) {
     // Each lane takes only a part of the blocks.
     plan.span_slices = plan.segment_slices = 4 * kSegmentSlices;
-  } else if (plan.route->decode != nullptr) {
+  } else if (plan.route->decodes()) {
     plan.span_slices = least;
-  } else if (plan.packs_spans) {
-    const std::int64_t fitting =
-        tuning.packing_bytes / (plan.group_columns * format_of(problem).bytes_of(kChunk));
-    // A power of two divides a segment.
-    plan.span_slices =
-        std::max<std::int64_t>(std::bit_floor<std::uint64_t>(fitting * kChunkSlices), least);
   } else {
     plan.span_slices = tuning.direct_depth / kSlice;
   }
@@ -218,16 +221,16 @@ void lay_out_prepared_a(const Problem& problem, const Machine& machine, Plan& pl
 void lay_out_scratch(const Problem& problem, Plan& plan) {
   const std::int64_t panels = plan.group_columns / kPanel;
   const std::int64_t span = round_up(std::min(plan.span_slices, problem.k / kSlice), kChunkSlices);
-  const std::int64_t packed_panel =
-      plan.packs_spans ? kPanel * format_of(problem).bytes_of(span * kSlice) : 0;
+  const bool is_ragged = plan.makes_panels() && problem.n % kPanel != 0;
+  const bool gathers = plan.makes_panels() && plan.source == Source::beside_scales;
   const std::int64_t sums_bytes = plan.block_rows * plan.group_columns * kFloat;
 
   WorkerScratch& scratch = plan.scratch;
   scratch.bytes = panels * span * plan.route->slice_lines * kLine;
-  scratch.packed =
+  scratch.scales =
       scratch.bytes + (plan.route->fold != nullptr ? kChunkSlices * kByteSliceLines * kLine : 0);
-  scratch.ragged = scratch.packed + round_up(panels * packed_panel, kLine);
-  scratch.sums = scratch.ragged + (problem.n % kPanel != 0 ? round_up(packed_panel, kLine) : 0);
+  scratch.ragged = scratch.scales + (gathers ? panels * span * kPanel : 0);
+  scratch.sums = scratch.ragged + (is_ragged ? round_up(kPanel * format_of(problem).bytes_of(span * kSlice), kLine) : 0);
   scratch.total = scratch.sums + (problem.k > plan.segment_slices * kSlice ? sums_bytes : 0);
   scratch.size = scratch.total + sums_bytes;
   if (plan.workers > 1) scratch.size = apart_by_pages(scratch.size);
@@ -268,7 +271,7 @@ Plan make_plan(const Problem& problem, const Machine& machine, int threads, std:
   Plan plan;
   choose_kernels(problem, machine, plan);
   plan.group_columns = group_columns(problem, machine, plan, threads);
-  cut_depth(problem, machine, plan);
+  cut_depth(machine, plan);
   cut_blocks(problem, machine, threads, cut_bands(problem, capacity, plan), plan);
   lay_out_prepared_a(problem, machine, plan);
   lay_out_scratch(problem, plan);

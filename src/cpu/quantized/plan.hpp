@@ -22,8 +22,8 @@ namespace tilemul::cpu::quantized {
 // One worker's scratch memory, as offsets in bytes. It starts with a group's decoded span.
 struct WorkerScratch {
   std::int64_t bytes = 0;   // a panel's chunk, on its way to be folded
-  std::int64_t packed = 0;  // a group's span, if the weights lie in place
-  std::int64_t ragged = 0;  // and then the rows of a last panel that is not whole
+  std::int64_t scales = 0;  // those of a span, if they lie apart
+  std::int64_t ragged = 0;  // the span of a last panel that lies in place and is not whole
   std::int64_t sums = 0;    // of the current segment, from the second on
   std::int64_t total = 0;
   std::int64_t size = 0;
@@ -35,7 +35,7 @@ struct Plan : Blocking {
   const Route* route = nullptr;
   std::span<const Kernel> kernels;             // the route's, or fewer if a test forces one
   std::span<const cpu::Kernel> outer_kernels;  // if those stand for them
-  bool packs_spans = false;
+  Source source = Source::packed;
 
   // Slices are added in order to give a segment, and segments in order to give the result.
   std::int64_t segment_slices = 0;
@@ -61,6 +61,9 @@ struct Plan : Blocking {
   std::int64_t blocks_in(std::int64_t rows) const {
     return core::ceil_div(rows, block_rows) * column_blocks;
   }
+
+  // Whether weights in place go through read_span().
+  bool makes_panels() const { return source != Source::packed && family != Family::int8_dot; }
 
   // The work queue, then prepared A, then the workers' scratch.
   std::int64_t scratch_bytes() const;

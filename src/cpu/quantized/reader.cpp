@@ -10,47 +10,42 @@ namespace tilemul::cpu::quantized {
 namespace {
 
 // Each column's blocks are contiguous, since AITER's panels are always whole.
-InPlace padded_copy(const formats::Format& format, InPlace from, std::int64_t columns,
-                    std::int64_t blocks, std::byte* to) {
-  const std::int64_t lead = from.loose_lies_apart ? 0 : format.first_word();
-  const std::int64_t bytes = blocks * from.block_stride;
-  for (std::int64_t c = 0; c < columns; ++c) {
-    std::memcpy(to + c * bytes, from.words - lead + c * from.stride, bytes);
+void copy_ragged_panel(const Weights& weights, const Span& span, std::byte* to, Codes& codes) {
+  const std::int64_t lead = has_scales_apart(weights.layout) ? 0 : weights.format->first_word();
+  const std::int64_t bytes = span.slices * kSlice / weights.format->block * codes.block_stride;
+  for (std::int64_t c = 0; c < span.columns; ++c) {
+    std::memcpy(to + c * bytes, codes.data - lead + c * codes.column_stride, bytes);
   }
-  std::memset(to + columns * bytes, 0, (kPanel - columns) * bytes);
-  from.words = to + lead;
-  from.stride = bytes;
-  return from;
+  std::memset(to + span.columns * bytes, 0, (kPanel - span.columns) * bytes);
+  codes.data = to + lead;
+  codes.column_stride = bytes;
 }
 
 }  // namespace
 
-InPlace in_blocks(const formats::Format& format, const std::byte* blocks, std::int64_t stride) {
-  return {
-      .words = blocks + format.first_word(), .stride = stride, .block_stride = format.block_bytes};
+Codes in_blocks(const formats::Format& format, const std::byte* blocks, std::int64_t stride) {
+  return {.data = blocks + format.first_word(), .panel_stride = kPanel * stride, .column_stride = stride, .block_stride = format.block_bytes};
 }
 
-InPlace in_place(const Weights& weights, std::int64_t column, std::int64_t slice) {
-  if (has_scales_apart(weights.layout)) return beside_scales({weights}, column, slice);
-  const std::byte* row = weights.data + column * weights.row_stride;
-  return in_blocks(*weights.format, row + weights.format->bytes_of(slice * kSlice),
-                   weights.row_stride);
+Codes point_at_span(const Weights& weights, const Span& span) {
+  if (weights.layout == formats::Layout::packed) return {packed_address(weights, span.column, span.slice), kPanel * weights.row_stride};
+  if (has_scales_apart(weights.layout)) return beside_scales({weights}, span.column, span.slice);
+  const std::byte* row = weights.data + span.column * weights.row_stride;
+  return in_blocks(*weights.format, row + weights.format->bytes_of(span.slice * kSlice), weights.row_stride);
 }
 
-Packed pack_span(const Weights& weights, const Span& span, const F32Decoding& decoding,
-                 std::byte* to, std::byte* ragged) {
-  const formats::Format& format = *weights.format;
-  const std::int64_t blocks = span.slices * kSlice / format.block;
-  const Packed packed{to, kPanel * format.bytes_of(core::round_up(span.slices * kSlice, kChunk))};
-  for (std::int64_t first = 0; first < span.columns; first += kPanel, to += packed.panel_stride) {
-    const Span panel{span.column + first, std::min(kPanel, span.columns - first), span.slice,
-                     span.slices};
-    InPlace from = in_place(weights, panel.column, span.slice);
-    if (panel.columns < kPanel) from = padded_copy(format, from, panel.columns, blocks, ragged);
-    decoding.interleave(from, blocks, to);
-    if (from.loose_lies_apart) pack_side_scales({weights}, panel, to);
+Codes read_span(const Weights& weights, const Span& span, std::byte* scales, std::byte* ragged) {
+  Codes codes = point_at_span(weights, span);
+  if (weights.layout == formats::Layout::packed) return codes;
+  if (span.columns < kPanel) copy_ragged_panel(weights, span, ragged, codes);
+  if (!has_scales_apart(weights.layout)) return codes;
+
+  codes.scales = scales;
+  codes.scale_stride = core::round_up(span.slices, kChunkSlices) * kPanel;
+  for (std::int64_t c = 0; c < span.columns; c += kPanel, scales += codes.scale_stride) {
+    gather_side_scales({weights}, {span.column + c, std::min(kPanel, span.columns - c), span.slice, span.slices}, scales);
   }
-  return packed;
+  return codes;
 }
 
 }  // namespace tilemul::cpu::quantized

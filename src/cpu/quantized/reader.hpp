@@ -1,4 +1,5 @@
-// Presents weights of any layout to the kernels as packed panels.
+// Presents weights of any layout to the kernels as whole panels. Codes stay where they lie, except
+// those of a ragged last panel. Scales that lie apart are gathered.
 #pragma once
 
 #include <cstddef>
@@ -24,19 +25,21 @@ inline std::byte* packed_address(const Weights& weights, std::int64_t column, st
   return weights.data + column * weights.row_stride +
          kPanel * weights.format->bytes_of(slice * kSlice);
 }
-inline Packed packed_span(const Weights& weights, const Span& span) {
-  return {packed_address(weights, span.column, span.slice), kPanel * weights.row_stride};
+
+constexpr Source source_of(formats::Layout layout) {
+  if (layout == formats::Layout::packed) return Source::packed;
+  return has_scales_apart(layout) ? Source::beside_scales : Source::blocks;
 }
 
-// Of the others, from this column and slice on.
-InPlace in_place(const Weights& weights, std::int64_t column, std::int64_t slice);
-
 // Of blocks as GGUF stores them, with rows this far apart.
-InPlace in_blocks(const formats::Format& format, const std::byte* blocks, std::int64_t stride);
+Codes in_blocks(const formats::Format& format, const std::byte* blocks, std::int64_t stride);
 
-// Packs a span into `to`, which has room for whole chunks. The codes keep the order of their
-// layout. If the last panel is not whole, `ragged` needs room for one.
-Packed pack_span(const Weights& weights, const Span& span, const F32Decoding& decoding,
-                 std::byte* to, std::byte* ragged);
+// Where the span starts, with nothing copied. That suits int8_dot, which reads any columns, and
+// their scales, where they lie.
+Codes point_at_span(const Weights& weights, const Span& span);
+
+// Unless the weights are packed, the span has whole panels or less than one. `scales` needs room for
+// the span's, rounded up to a chunk, and `ragged` for one panel.
+Codes read_span(const Weights& weights, const Span& span, std::byte* scales, std::byte* ragged);
 
 }  // namespace tilemul::cpu::quantized

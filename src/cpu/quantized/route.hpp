@@ -1,4 +1,4 @@
-// The way from one format's packed weights to one family of kernels.
+// The way from one format's weights to one family of kernels.
 #pragma once
 
 #include <array>
@@ -10,10 +10,11 @@ namespace tilemul::cpu::quantized {
 
 struct Route {
   // Whether the sums go to the set's outer kernels for floats.
-  bool is_outer() const { return kernels[0].run == nullptr; }
+  bool is_outer() const { return kernels[0].run == decltype(Kernel::run){}; }
+  bool decodes() const { return decode[0] != nullptr; }
 
   std::span<const Kernel> kernels{};  // none if the set has no such route
-  Decode decode = nullptr;            // null if the kernels read packed weights
+  BySource<Decode> decode{};            // none if the kernels do that themselves
   Decode fold = nullptr;              // a second step, from bytes with their scales
   std::int64_t slice_lines = 0;       // of what those leave for the kernels
   Int8Form form{};

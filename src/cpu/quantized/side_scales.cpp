@@ -13,7 +13,6 @@ using formats::mx::kCodeBytes;
 using Mxfp4Matrix = formats::mx::Matrix;
 
 constexpr std::int64_t kBlockBytes = 1 + kCodeBytes;
-constexpr std::int64_t kPackedBytes = kPanel * kBlockBytes;
 
 // These two write a chunk of one panel's scales.
 
@@ -36,7 +35,7 @@ void transpose_scales(const std::byte* from, std::int64_t stride, std::byte* to,
     }
   }
 #pragma GCC unroll 8
-  for (int i = 0; i < 8; ++i) store_bytes(to + i * kPackedBytes, rows[i]);
+  for (int i = 0; i < 8; ++i) store_bytes(to + i * kPanel, rows[i]);
 }
 
 // A line has a word for each column. Its bytes serve two blocks, four apart, of two panels.
@@ -48,8 +47,8 @@ void unshuffle_aiter_scales(const std::byte* from, bool second_panel, std::byte*
       const ByteVector b = load_bytes(line + offset + 16);
       return second_panel ? odd_bytes(a, b) : even_bytes(a, b);
     };
-    store_bytes(to + block * kPackedBytes, even_bytes(own(0), own(32)));
-    store_bytes(to + (block + 4) * kPackedBytes, odd_bytes(own(0), own(32)));
+    store_bytes(to + block * kPanel, even_bytes(own(0), own(32)));
+    store_bytes(to + (block + 4) * kPanel, odd_bytes(own(0), own(32)));
   }
 }
 
@@ -83,39 +82,38 @@ void for_each_block(const Mxfp4Matrix& weights, const Span span, std::int64_t st
 
 }  // namespace
 
-InPlace beside_scales(const Mxfp4Matrix& weights, std::int64_t column, std::int64_t slice) {
-  return {.words = weights.codes_at(column, slice),
-          .stride = weights.layout == Layout::aiter ? kCodeBytes : weights.row_stride,
+Codes beside_scales(const Mxfp4Matrix& weights, std::int64_t column, std::int64_t slice) {
+  return {.data = weights.codes_at(column, slice),
+.panel_stride = kPanel * weights.row_stride,
+          .column_stride = weights.layout == Layout::aiter ? kCodeBytes : weights.row_stride,
           .block_stride = weights.block_stride(),
-          .loose_lies_apart = true,
-          .loose = weights.scale_row(column) + weights.scale_offset(slice),
-          .loose_stride = weights.scale_row_stride};
+          .scales = weights.scale_row(column) + weights.scale_offset(slice),
+          .scale_stride = weights.scale_row_stride};
 }
 
 // Rows of a panel are evenly spaced in every layout.
-void pack_side_scales(const Mxfp4Matrix& weights, const Span& panel, std::byte* packed) {
+void gather_side_scales(const Mxfp4Matrix& weights, const Span& panel, std::byte* to) {
   const Span span = panel;  // the stores cannot alias this
   const std::int64_t column = span.column;
   const std::int64_t columns = span.columns;
-  std::byte* to = packed + kPanel * kCodeBytes;
   const std::byte* first = weights.scale_row(column);
   const std::int64_t stride = columns > 1 ? weights.scale_row(column + 1) - first : 0;
   std::int64_t b = 0;
   if (weights.layout == Layout::aiter) {
     for (; b < span.slices; b += kChunkSlices) {
       unshuffle_aiter_scales(first + weights.scale_offset(span.slice + b), column / kPanel % 2 == 1,
-                             to + b * kPackedBytes);
+                             to + b * kPanel);
     }
   } else if (weights.layout == Layout::standard && weights.scale_block_stride == 1 &&
              columns == kPanel) {
     for (; b + kChunkSlices <= span.slices; b += kChunkSlices) {
-      transpose_scales(first + span.slice + b, stride, to + b * kPackedBytes,
+      transpose_scales(first + span.slice + b, stride, to + b * kPanel,
                        [](const std::byte* row) { return load_eight_bytes(row); });
     }
   } else if (weights.layout == Layout::nvidia && columns == kPanel) {
     const std::int64_t apart = weights.scale_offset(4);  // four blocks lie together
     for (; b + kChunkSlices <= span.slices; b += kChunkSlices) {
-      transpose_scales(first + weights.scale_offset(span.slice + b), stride, to + b * kPackedBytes,
+      transpose_scales(first + weights.scale_offset(span.slice + b), stride, to + b * kPanel,
                        [&](const std::byte* row) { return load_two_words(row, row + apart); });
     }
   }
@@ -124,10 +122,10 @@ void pack_side_scales(const Mxfp4Matrix& weights, const Span& panel, std::byte* 
     const std::byte* from = first + local.scale_offset(span.slice + b);
     if (columns == kPanel) {
 #pragma GCC unroll 16
-      for (int c = 0; c < kPanel; ++c) to[b * kPackedBytes + c] = from[c * stride];
+      for (int c = 0; c < kPanel; ++c) to[b * kPanel + c] = from[c * stride];
     } else {
       for (int c = 0; c < kPanel; ++c)
-        to[b * kPackedBytes + c] = c < columns ? from[c * stride] : std::byte{};
+        to[b * kPanel + c] = c < columns ? from[c * stride] : std::byte{};
     }
   }
 }

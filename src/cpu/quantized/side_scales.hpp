@@ -6,10 +6,10 @@
 
 namespace tilemul::cpu::quantized {
 
-InPlace beside_scales(const formats::mx::Matrix& weights, std::int64_t column, std::int64_t slice);
+Codes beside_scales(const formats::mx::Matrix& weights, std::int64_t column, std::int64_t slice);
 
-// Puts the scales of at most a panel into its packed blocks, which are whole chunks.
-void pack_side_scales(const formats::mx::Matrix& weights, const Span& panel, std::byte* packed);
+// Writes the scales of at most a panel as [block][column], and may fill up their last chunk.
+void gather_side_scales(const formats::mx::Matrix& weights, const Span& panel, std::byte* to);
 
 void prefetch_side_scales(const formats::mx::Matrix& weights, const Span& span);
 

@@ -32,7 +32,9 @@ void Tile::read(const Weights& from) {
 
 void Tile::write(const Weights& to, const F32Decoding& decoding) {
   if (to.layout == Layout::packed)
-    return pack(decoding, packed_address(to, span_.column, span_.slice));
+    {
+return decoding.interleave(as_panel(), blocks(), packed_address(to, span_.column, span_.slice));
+}
   if (has_scales_apart(to.layout)) return write_side_layout({to}, span_, n_, block(0), kRowBytes);
   std::byte* first = to.data + format_.bytes_of(span_.slice * kSlice);
   for (std::int64_t r = 0; r < rows(); ++r) {
@@ -41,9 +43,9 @@ void Tile::write(const Weights& to, const F32Decoding& decoding) {
   }
 }
 
-void Tile::pack(const F32Decoding& decoding, std::byte* to) {
+Codes Tile::as_panel() {
   for (std::int64_t r = rows(); r < kPanel; ++r) rows_[r] = {};
-  decoding.interleave(in_blocks(format_, block(0), kRowBytes), blocks(), to);
+  return in_blocks(format_, block(0), kRowBytes);
 }
 
 void Tile::unpack(const std::byte* from) {

@@ -21,8 +21,8 @@ class Tile {
 
   void read(const Weights& from);
   void write(const Weights& to, const F32Decoding& decoding);
-  // As a whole panel.
-  void pack(const F32Decoding& decoding, std::byte* to);
+  // Zeros fill it up.
+  Codes as_panel();
 
   std::int64_t rows() const { return span_.columns; }
   std::int64_t slices() const { return span_.slices; }

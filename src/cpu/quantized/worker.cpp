@@ -14,12 +14,13 @@ Prefetcher walk_ahead(const Strip& strip, const cpu::Kernel& kernel) {
   const std::int64_t tiles =
       core::ceil_div(strip.rows, kernel.rows) * core::ceil_div(strip.columns, kernel.columns);
   const std::int64_t step =
-      core::ceil_div(strip.ahead_bytes, tiles * steps * kernel.prefetches_per_step);
-  return {.next = strip.ahead,
+      core::ceil_div(strip.ahead.bytes * strip.panels, tiles * steps * kernel.prefetches_per_step);
+  return {.next = strip.ahead.address,
           .step = static_cast<std::uintptr_t>(std::min(step, kLine)),
-          .run = strip.ahead,
-          .run_bytes = static_cast<std::uintptr_t>(strip.ahead_bytes),
-          .runs = 1,
+          .run = strip.ahead.address,
+          .run_bytes = static_cast<std::uintptr_t>(strip.ahead.bytes),
+.run_stride = static_cast<std::uintptr_t>(strip.ahead.panel_stride),
+          .runs = strip.panels,
           .stretch = steps};
 }
 
@@ -49,6 +50,7 @@ void Worker::compute(const Block& block, const std::byte* prepared) const {
   const std::int64_t end = block.column + block.columns;
   for (Block group = block; group.column < end; group.column += group.columns) {
     group.columns = std::min(plan_.group_columns, end - group.column);
+    if (plan_.makes_panels() && group.columns > kPanel) group.columns = core::round_down(group.columns, kPanel);
     compute_group(group, prepared);
   }
 }
@@ -59,7 +61,7 @@ void Worker::compute_group(const Block& group, const std::byte* prepared) const 
   const Sums later{reinterpret_cast<float*>(scratch_ + plan_.scratch.sums), plan_.group_columns};
   const std::int64_t slices = problem_.k / kSlice;
 
-  Strip strip;
+  Strip strip{};
   strip.a_row_stride = plan_.a_row_stride;
   strip.a_chunk_stride = plan_.a_chunk_stride;
   strip.panels = core::ceil_div(group.columns, kPanel);
@@ -77,7 +79,7 @@ void Worker::compute_group(const Block& group, const std::byte* prepared) const 
       std::fill_n(strip.sums, group.rows * strip.sums_stride, 0.0F);
     }
     find_weights(weights, span, strip);
-    if (plan_.route->decode != nullptr) decode(strip);
+    if (plan_.route->decodes()) decode(strip);
     plan_.route->is_outer() ? run_outer_kernels(strip) : run_strips(strip);
     const std::int64_t reached = span.slice + span.slices;
     if (!first_segment && (reached % plan_.segment_slices == 0 || reached == slices)) {
@@ -90,77 +92,70 @@ void Worker::compute_group(const Block& group, const std::byte* prepared) const 
 
 void Worker::find_weights(const Weights& weights, const Span& span, Strip& strip) const {
   if (plan_.family == Family::int8_dot) {
-    strip.b_in_place = in_place(weights, span.column, span.slice);
+    strip.b = point_at_span(weights, span);
     return;
   }
-  strip.b = plan_.packs_spans ? pack_span(weights, span, own_.f32, scratch_ + plan_.scratch.packed,
-                                          scratch_ + plan_.scratch.ragged)
-                              : packed_span(weights, span);
+  strip.b = read_span(weights, span, scratch_ + plan_.scratch.scales, scratch_ + plan_.scratch.ragged);
   aim_prefetches(weights, span, strip);
 }
 
-// Dense weights are one run of memory, so the next group's are fetched in the order of their
-// addresses. The rows of others are left to the hardware.
+// Each packed panel is a stream, which runs to the end of K and on into a panel of the next group.
+// Dense weights in place are read across their rows, so the next group's are fetched in the order of
+// their addresses. The rows of others are left to the hardware.
 void Worker::aim_prefetches(const Weights& weights, const Span& span, Strip& strip) const {
   const formats::Format& format = *weights.format;
-  const std::int64_t columns = strip.panels * kPanel;
-  const std::int64_t next = span.column + columns;
-  const auto bytes_of = [&](std::int64_t slices) {
-    return slices * kSlice / format.block * block_bytes(format, weights.layout);
-  };
-  const auto here = reinterpret_cast<std::uintptr_t>(strip.b.data);
-  if (!plan_.packs_spans && plan_.route->decode == nullptr) {
-    // Each panel's stream runs on to the end of K, and then into the next group's.
-    strip.jump_after = kPanel * (weights.row_stride - bytes_of(span.slice));
-    strip.jump = (strip.panels - 1) * strip.b.panel_stride;
+  const std::int64_t chunk_bytes = kChunk / format.block * block_bytes(format, weights.layout);
+  const auto panel_bytes = [&](std::int64_t slices) { return slices * chunk_bytes * (kPanel / kChunkSlices); };
+  const std::int64_t slices = problem_.k / kSlice;
+  const std::int64_t stride = kPanel * weights.row_stride;
+  const std::uintptr_t here = reinterpret_cast<std::uintptr_t>(weights.data) + span.column * weights.row_stride + panel_bytes(span.slice);
+  const std::int64_t next = span.column + strip.panels * kPanel;
+  if (plan_.source == Source::packed) {
+    strip.ahead = {here, stride, panel_bytes(slices - span.slice)};
+    strip.jump = (strip.panels - 1) * stride;
+    if (!plan_.route->decodes()) return;
+    const std::int64_t left = slices - span.slice - span.slices;
+    strip.ahead.address += panel_bytes(span.slices) + (left == 0 ? strip.jump : 0);
+    strip.ahead.bytes = panel_bytes(std::min(plan_.span_slices, left == 0 ? slices : left));
     return;
   }
-  strip.ahead = here;
-  strip.ahead_bytes = 0;
-  if (next < problem_.n) {
-    if (has_scales_apart(weights.layout)) {
-      prefetch_side_scales({weights},
-                           {next, std::min(columns, problem_.n - next), span.slice, span.slices});
-    }
-    if (weights.row_stride == bytes_of(problem_.k / kSlice)) {
-      strip.ahead = reinterpret_cast<std::uintptr_t>(weights.data) + next * weights.row_stride +
-                    columns * bytes_of(span.slice);
-      strip.ahead_bytes = columns * bytes_of(span.slices);
-    }
+  const bool follows = next < problem_.n && stride == panel_bytes(slices);
+  strip.ahead = {here + (follows ? strip.panels * stride : 0), stride, follows ? panel_bytes(span.slices) : 0};
+  if (next < problem_.n && plan_.source == Source::beside_scales) {
+    prefetch_side_scales({weights}, {next, std::min(span.columns, problem_.n - next), span.slice, span.slices});
   }
-  strip.jump_after = 0;
-  strip.jump = strip.ahead - here;
 }
 
 void Worker::decode(Strip& strip) const {
   const Route& route = *plan_.route;
-  const Packed from = strip.b;
+  const Decode from_source = route.decode[static_cast<int>(plan_.source)];
+  const Codes from = strip.b;
   strip.b = {scratch_, strip.slices * route.slice_lines * kLine};
-  if (route.fold == nullptr) return route.decode(from, strip.panels, strip.slices, scratch_);
+  if (route.fold == nullptr) return from_source(from, strip.panels, strip.slices, scratch_);
   // A chunk of a panel at a time, so that its bytes stay in L1.
   std::byte* bytes = scratch_ + plan_.scratch.bytes;
+  const std::int64_t columns_in_step = plan_.source == Source::packed ? kPanel : 1;
   for (std::int64_t panel = 0; panel < strip.panels; ++panel) {
     for (std::int64_t first = 0; first < strip.slices; first += kChunkSlices) {
       const std::int64_t slices = std::min(kChunkSlices, strip.slices - first);
-      const std::int64_t before = kPanel * problem_.quantized->format->bytes_of(first * kSlice);
-      route.decode({from.data + panel * from.panel_stride + before, 0}, 1, slices, bytes);
-      route.fold({bytes, 0}, 1, slices,
-                 scratch_ + panel * strip.b.panel_stride + first * route.slice_lines * kLine);
+      Codes chunk = from;
+      chunk.data += panel * from.panel_stride + columns_in_step * problem_.quantized->format->bytes_of(first * kSlice);
+      from_source(chunk, 1, slices, bytes);
+      route.fold({bytes}, 1, slices, scratch_ + panel * strip.b.panel_stride + first * route.slice_lines * kLine);
     }
   }
 }
 
 void Worker::run_strips(Strip& strip) const {
-  if (plan_.family == Family::int8_panel) return plan_.kernels[0].run(strip);
+  const auto source = static_cast<int>(plan_.source);
+  if (plan_.family == Family::int8_panel) return plan_.kernels[0].run[source](strip);
   const std::int64_t tallest = plan_.kernels.back().rows;
-  const bool shares_prefetches = strip.rows > tallest && plan_.route->decode != nullptr;
-  if (shares_prefetches) {
-    strip.ahead_bytes = core::ceil_div(strip.ahead_bytes, core::ceil_div(strip.rows, tallest));
-  }
+  const bool shares_prefetches = strip.rows > tallest && plan_.route->decodes();
+  if (shares_prefetches) strip.ahead.bytes = core::ceil_div(strip.ahead.bytes, core::ceil_div(strip.rows, tallest));
   for (std::int64_t left = strip.rows; left > 0; left -= strip.rows) {
     strip.rows = strip_rows(left, tallest);
-    kernel_for(plan_.kernels, strip.rows).run(strip);
-    if (shares_prefetches) strip.ahead += strip.ahead_bytes;
+    kernel_for(plan_.kernels, strip.rows).run[source](strip);
+    if (shares_prefetches) strip.ahead.address += strip.ahead.bytes;
     strip.a += strip.rows * strip.a_row_stride;
     strip.sums += strip.rows * strip.sums_stride;
   }

@@ -1,8 +1,7 @@
 // Computes one block of Y from quantised weights, on one thread:
 //
 //     for each group of columns
-//       for each span of K       pack the weights if they lie in place, and decode them if the
-//                                kernels do not
+//       for each span of K       find the weights, and decode them unless the kernels do
 //         for each strip of rows   one kernel call
 //       mend what is not finite, and apply the epilogue
 //
@@ -31,7 +30,6 @@ class Worker {
       : problem_(problem),
         plan_(plan),
         isa_(isa),
-        own_(isa.quantized->formats[problem.quantized->format->index]),
         scratch_(scratch) {}
 
   // `prepared` is the block's matrix of A.
@@ -49,7 +47,6 @@ class Worker {
   const core::Problem& problem_;
   const Plan& plan_;
   const InstructionSet& isa_;
-  const FormatRoutines& own_;
   std::byte* scratch_;
 };
 

@@ -57,8 +57,8 @@ class BlockPairs {
   using Vec = typename Isa::Vec;
   using Bits = typename Isa::Bits;
 
-  TILEMUL_INLINE void load(const Mxfp4Block<Isa>& block) {
-    const Bits exponents = Isa::load_widened_bytes(block.loose_field(0));
+  TILEMUL_INLINE void load(const auto& block) {
+    const Bits exponents = block.loose(0);
     const Bits below = kLargestPairedScale - exponents;
     lowering_ = below << 7 | below << 23;
     too_large_ = Bits{};
@@ -66,7 +66,7 @@ class BlockPairs {
       too_large_ = needing_repair(block, exponents);
   }
 
-  TILEMUL_INLINE static Bits word(const Mxfp4Block<Isa>& block, int index) {
+  TILEMUL_INLINE static Bits word(const auto& block, int index) {
     return block.word(formats::mxfp4::kCodes.offset + 4 * index);
   }
 
@@ -79,7 +79,7 @@ class BlockPairs {
 
  private:
   // Zeros are right at any scale but NaN's, and repair is slow.
-  TILEMUL_INLINE static Bits needing_repair(const Mxfp4Block<Isa>& block, Bits exponents) {
+  TILEMUL_INLINE static Bits needing_repair(const auto& block, Bits exponents) {
     const Bits magnitudes =
         (word(block, 0) | word(block, 1) | word(block, 2) | word(block, 3)) & 0x77777777U;
     // Otherwise the compiler shares these loads with the steps', and spills to hold them so long.
@@ -93,7 +93,10 @@ class BlockPairs {
 };
 
 template <class Isa>
-TILEMUL_INLINE void store_as_pairs(const Mxfp4Block<Isa>& block, std::byte* line) {
+struct ToPairs {
+static constexpr std::int64_t kSliceLines = kBf16SliceLines;
+
+TILEMUL_INLINE static void store(const auto& block, int /*slice*/, std::byte* line) {
   BlockPairs<Isa> pairs;
   pairs.load(block);
   TILEMUL_UNROLL for (int j = 0; j < 4; ++j) {
@@ -103,15 +106,13 @@ TILEMUL_INLINE void store_as_pairs(const Mxfp4Block<Isa>& block, std::byte* line
     }
   }
 }
+};
 
 // It leaves all prefetching to the outer kernels: making half of the requests here is slower.
-template <class Isa>
-void decode_to_pairs(const Packed& from, std::int64_t panels, std::int64_t slices, std::byte* to) {
+template <class Isa, Source S>
+void decode_to_pairs(const Codes& from, std::int64_t panels, std::int64_t slices, std::byte* to) {
   for (std::int64_t panel = 0; panel < panels; ++panel, to += slices * kBf16SliceLines * kLine) {
-    decode_slices<Isa, Mxfp4, kBf16SliceLines>({from.data + panel * from.panel_stride, 0}, 1,
-                                               slices, to,
-                                               [](const auto& block, int, std::byte* line)
-                                                   TILEMUL_LAMBDA { store_as_pairs(block, line); });
+    decode_slices<Isa, Mxfp4, S, ToPairs<Isa>>(from_panel<Isa>(from, panel), 1, slices, to);
   }
 }
 
@@ -136,37 +137,37 @@ void arrange_pairs(std::byte* values, std::int64_t blocks, formats::mx::Order or
 }
 
 // Walks along K through the weights of a direct kernel's tile, and prefetches as it goes.
-template <class Isa, int Panels>
+template <class Isa, Source S, int Panels>
 class BlockStream {
  public:
   TILEMUL_INLINE BlockStream(const Strip& strip, std::int64_t panel)
-      : next_{strip.b.data + panel * strip.b.panel_stride, strip.b.panel_stride},
+      : next_(from_panel<Isa>(strip.b, panel)),
         ahead_(strip, panel * kPanel, 0) {}
 
-  TILEMUL_INLINE Packed take_block() {
+  TILEMUL_INLINE Codes take_block() {
     ahead_.advance();
-    const Packed block = next_;
-    next_.data += Mxfp4Block<Isa>::kBytes;
+    const Codes block = next_;
+    Mxfp4Block<Isa, S>::advance(next_);
     return block;
   }
 
  private:
-  Packed next_;
-  StreamsAhead<Isa, Mxfp4, Panels * kPerPanel<Isa>> ahead_;
+  Codes next_;
+  StreamsAhead<Isa, Mxfp4, S, Panels * kPerPanel<Isa>> ahead_;
 };
 
-template <class Isa, int Rows, int Vectors>
-TILEMUL_INLINE void add_block_of_pairs(typename Isa::Vec (&sums)[Rows][Vectors], const Packed& from,
+template <class Isa, Source S, int Rows, int Vectors>
+TILEMUL_INLINE void add_block_of_pairs(typename Isa::Vec (&sums)[Rows][Vectors], const Codes& from,
                                        const std::byte* a, std::int64_t a_stride) {
   using Vec = typename Isa::Vec;
-  const auto block = [&](int v) TILEMUL_LAMBDA { return Mxfp4Block<Isa>(from, v * Isa::kLanes); };
+  const auto blocks = blocks_of<Isa, Mxfp4, S, Vectors>(from, 0);
   BlockPairs<Isa> pairs[Vectors];
-  TILEMUL_UNROLL for (int v = 0; v < Vectors; ++v) pairs[v].load(block(v));
+  TILEMUL_UNROLL for (int v = 0; v < Vectors; ++v) pairs[v].load(blocks[v]);
   TILEMUL_UNROLL for (int step = 0; step < kPairSteps; ++step) {
     for_each_pair<Rows, Vectors>(
         [&](int r) TILEMUL_LAMBDA { return broadcast_from<Isa>(a + r * a_stride + 4 * step); },
         [&](int v) TILEMUL_LAMBDA {
-          return pairs[v].step(BlockPairs<Isa>::word(block(v), step / 4), step);
+          return pairs[v].step(BlockPairs<Isa>::word(blocks[v], step / 4), step);
         },
         [&](int r, int v, Vec x, Vec w) TILEMUL_LAMBDA {
           sums[r][v] = Isa::multiply_pairs(x, w, sums[r][v]);
@@ -176,10 +177,10 @@ TILEMUL_INLINE void add_block_of_pairs(typename Isa::Vec (&sums)[Rows][Vectors],
 }
 
 // Only a span's sums are in registers. The running sums are seldom needed.
-template <class Isa, int Rows, int Panels>
+template <class Isa, Source S, int Rows, int Panels>
 TILEMUL_INLINE void pairs_tile(const Strip& strip, std::int64_t panel) {
   constexpr int kVectors = Panels * kPerPanel<Isa>;
-  BlockStream<Isa, Panels> stream(strip, panel);
+  BlockStream<Isa, S, Panels> stream(strip, panel);
   const std::int64_t a_stride = strip.a_row_stride;
   const std::byte* span = strip.a;
   for (std::int64_t left = strip.slices; left > 0;
@@ -188,7 +189,7 @@ TILEMUL_INLINE void pairs_tile(const Strip& strip, std::int64_t panel) {
     const std::byte* last =
         span + (left < kBf16SpanSlices ? left : kBf16SpanSlices) * sizeof(Halves);
     for (const std::byte* a = span; a != last; a += sizeof(Halves)) {
-      add_block_of_pairs<Isa>(sums, stream.take_block(), a, a_stride);
+      add_block_of_pairs<Isa, S>(sums, stream.take_block(), a, a_stride);
     }
     float* running = strip.sums + panel * kPanel;
     const std::int64_t stride = strip.sums_stride;
@@ -201,20 +202,28 @@ TILEMUL_INLINE void pairs_tile(const Strip& strip, std::int64_t panel) {
   }
 }
 
-template <class Isa, int Rows, int Panels>
+template <class Isa, Source S, int Rows, int Panels>
 void pairs_strip(Strip& strip) {
   std::int64_t panel = 0;
   for (; panel + Panels <= strip.panels; panel += Panels)
-    pairs_tile<Isa, Rows, Panels>(strip, panel);
-  for (; panel < strip.panels; ++panel) pairs_tile<Isa, Rows, 1>(strip, panel);
+    pairs_tile<Isa, S, Rows, Panels>(strip, panel);
+  for (; panel < strip.panels; ++panel) pairs_tile<Isa, S, Rows, 1>(strip, panel);
 }
+
+template <class Isa, int Rows, int Panels>
+constexpr auto pairs_strips() {
+  return by_source<Mxfp4>([](auto source) { return &pairs_strip<Isa, source(), Rows, source() == Source::packed ? Panels : 2>; });
+}
+
+template <class Isa>
+inline constexpr auto kPairDecoders = by_source<Mxfp4>([](auto source) -> Decode { return decode_to_pairs<Isa, source()>; });
 
 template <class Isa>
 inline constexpr auto kPairKernels = joined(list_of<std::size(Isa::kBf16DirectPanels)>([](auto i) {
                                               constexpr int kPanels = Isa::kBf16DirectPanels[i()];
                                               return Kernel{Family::bf16_direct, i() + 1,
                                                             kPanels * kPanel,
-                                                            pairs_strip<Isa, i() + 1, kPanels>};
+                                                            pairs_strips<Isa, i() + 1, kPanels>()};
                                             }),
                                             std::array{outer_kernels_as<Isa>(Family::bf16_panel)});
 

@@ -13,36 +13,35 @@ namespace tilemul::cpu::quantized::kernels {
 
 using Mxfp4 = formats::mxfp4::Definition;
 
-template <class Isa>
-using Mxfp4Block = PackedBlock<Isa, Mxfp4>;
+template <class Isa, Source S>
+using Mxfp4Block = Block<Isa, Mxfp4, S>;
 
 template <>
 struct Decoder<Mxfp4> : DecoderDefaults {
   static constexpr int kMostDirectRows = 8;
   static constexpr bool kScalesArePowersOfTwo = true;
-  static constexpr bool kTakesWideTiles = true;
   static constexpr float kExcess = 4;
 
   TILEMUL_INLINE static auto codes(const auto& block, int i) {
     return block.field(formats::mxfp4::kCodes, i);
   }
 
-  template <int Bias, class Isa>
-  TILEMUL_INLINE static typename Isa::Bytes weights(const Mxfp4Block<Isa>& block, int i) {
+  template <int Bias, class Isa, Source S>
+  TILEMUL_INLINE static typename Isa::Bytes weights(const Mxfp4Block<Isa, S>& block, int i) {
     return values_of<Isa, Bias>(codes(block, i));
   }
 
-  template <class Isa>
-  TILEMUL_INLINE static typename Isa::Vec scale(const Mxfp4Block<Isa>& block, int /*group*/) {
-    return scales_of<Isa>(Isa::load_widened_bytes(block.loose_field(0)));
+  template <class Isa, Source S>
+  TILEMUL_INLINE static typename Isa::Vec scale(const Mxfp4Block<Isa, S>& block, int /*group*/) {
+    return scales_of<Isa>(block.loose(0));
   }
 
-  template <class Isa>
-  TILEMUL_INLINE static typename Isa::Vec counting_scale(const Mxfp4Block<Isa>& block) {
-    if constexpr (requires { Isa::load_counters(nullptr, 0); }) {
-      return Isa::load_counters(block.loose_field(0), 1 + kMantissaBits);
+  template <class Isa, Source S>
+  TILEMUL_INLINE static typename Isa::Vec counting_scale(const Mxfp4Block<Isa, S>& block) {
+    if constexpr (S != Source::blocks && requires { Isa::load_counters(nullptr, 0); }) {
+      return Isa::load_counters(block.loose_address(0), 1 + kMantissaBits);
     } else {
-      return counting_scales_of<Isa>(Isa::load_widened_bytes(block.loose_field(0)));
+      return counting_scales_of<Isa>(block.loose(0));
     }
   }
 

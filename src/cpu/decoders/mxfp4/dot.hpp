@@ -55,14 +55,14 @@ class DotTile {
   // Four columns, a quarter of the strip apart. Where rows are dense, each quarter is then one long
   // stream, and four are what the hardware prefetches best.
   TILEMUL_INLINE static void run(const Strip& strip, std::int64_t first, std::int64_t quarter) {
-    const InPlace& b = strip.b_in_place;
+    const Codes& b = strip.b;
     std::int64_t columns[kColumns];
     const std::byte* codes[kColumns];
     const std::byte* scales[kColumns];
     TILEMUL_UNROLL for (int c = 0; c < kColumns; ++c) {
       columns[c] = first + c * quarter < strip.columns ? first + c * quarter : first;
-      codes[c] = b.words + columns[c] * b.stride;
-      scales[c] = ScalesApart ? b.loose + columns[c] * b.loose_stride : codes[c] - 1;
+      codes[c] = b.data + columns[c] * b.column_stride;
+      scales[c] = ScalesApart ? b.scales + columns[c] * b.scale_stride : codes[c] - 1;
     }
 
     Vec sums[Rows][kColumns / kTogether] = {};
@@ -181,15 +181,11 @@ class DotTile {
   }
 };
 
-template <class Isa, int Rows>
+template <class Isa, bool ScalesApart, int Rows>
 void dot_strip(Strip& given) {
   const Strip strip = given;  // the stores cannot alias this
   const std::int64_t quarter = (strip.columns + kDotColumns - 1) / kDotColumns;
-  if (strip.b_in_place.loose_lies_apart) {
-    for (std::int64_t c = 0; c < quarter; ++c) DotTile<Isa, true, Rows>::run(strip, c, quarter);
-  } else {
-    for (std::int64_t c = 0; c < quarter; ++c) DotTile<Isa, false, Rows>::run(strip, c, quarter);
-  }
+  for (std::int64_t c = 0; c < quarter; ++c) DotTile<Isa, ScalesApart, Rows>::run(strip, c, quarter);
 }
 
 }  // namespace tilemul::cpu::quantized::kernels

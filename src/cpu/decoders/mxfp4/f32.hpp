@@ -33,7 +33,7 @@ class FloatStep {
     Isa::look_up_floats(table, lanes);
   };
 
-  TILEMUL_INLINE static auto decode(const Mxfp4Block<Isa>& block, int step) {
+  TILEMUL_INLINE static auto decode(const auto& block, int step) {
     if constexpr (kLooksUpFloats) {
       return block.word(formats::mxfp4::kCodes.byte_of(4 * step));
     } else if constexpr (MultipliesByLane<Isa>) {
@@ -52,7 +52,7 @@ class FloatStep {
 
  public:
   FloatStep() = default;
-  TILEMUL_INLINE FloatStep(const Mxfp4Block<Isa>& block, int step)
+  TILEMUL_INLINE FloatStep(const auto& block, int step)
       : decoded_(decode(block, step)), step_(step) {}
 
   TILEMUL_INLINE Vec operator[](int i) const {
@@ -67,7 +67,7 @@ class FloatStep {
   }
 
  private:
-  decltype(decode(std::declval<Mxfp4Block<Isa>>(), 0)) decoded_;
+  decltype(decode(std::declval<Mxfp4Block<Isa, Source::packed>>(), 0)) decoded_;
   int step_;
 };
 
@@ -122,11 +122,11 @@ struct ScaledDirect {
     typename Isa::Vec dots[Rows][Vectors];
     TILEMUL_UNROLL for (int step = 0; step < kSteps; ++step) {
       FloatStep<Isa> weights[Vectors];
-      TILEMUL_UNROLL for (int v = 0; v < Vectors; ++v) weights[v] = {blocks(v), step};
+      TILEMUL_UNROLL for (int v = 0; v < Vectors; ++v) weights[v] = {blocks[v], step};
       multiply_step<Isa>(dots, step == 0, a + 4 * step * sizeof(float), a_stride,
                          [&](int v, int i) TILEMUL_LAMBDA { return weights[v][i]; });
     }
-    add_block<Isa>(sums, dots, [&](int v) TILEMUL_LAMBDA { return blocks(v).scale(0); });
+    add_block<Isa>(sums, dots, [&](int v) TILEMUL_LAMBDA { return blocks[v].scale(0); });
   }
 };
 
@@ -137,24 +137,23 @@ constexpr Kernel scaled_direct_kernel() {
   // chains of multiply-adds leave the units waiting.
   constexpr int kVectors = MultipliesByLane<Isa> && Rows > 1 ? 2 : kPanels * kPerPanel<Isa>;
   return {Family::f32_direct, Rows, kPanels * kPanel,
-          direct_strip<Isa, Mxfp4, ScaledDirect<Isa>, Rows, kVectors>};
+          direct_strips<Isa, Mxfp4, ScaledDirect<Isa>, Rows, kVectors>()};
 }
 
 // A block of a panel is a line for each k, and one of scales.
 template <class Isa>
-void decode_to_scaled_f32(const Packed& from, std::int64_t panels, std::int64_t slices,
-                          std::byte* to) {
-  decode_slices<Isa, Mxfp4, kScaledF32SliceLines>(
-      from, panels, slices, to,
-      [](const Mxfp4Block<Isa>& block, int, std::byte* line) TILEMUL_LAMBDA {
+struct ToScaledF32 {
+  static constexpr std::int64_t kSliceLines = kScaledF32SliceLines;
+
+  TILEMUL_INLINE static void store(const auto& block, int /*slice*/, std::byte* line) {
         TILEMUL_UNROLL for (int step = 0; step < kSteps; ++step) {
           const FloatStep<Isa> weights(block, step);
           TILEMUL_UNROLL for (int i = 0; i < 4; ++i)
               store_as<Isa>(line + (4 * step + i) * kLine, weights[i]);
         }
         store_as<Isa>(line + kSlice * kLine, block.scale(0));
-      });
-}
+  }
+};
 
 template <class Isa, int Rows, int Panels>
 void scaled_panel_strip(Strip& given) {
@@ -163,14 +162,11 @@ void scaled_panel_strip(Strip& given) {
   constexpr std::int64_t kPanelBytes = kChunkSlices * kScaledF32SliceLines * kLine;
   constexpr int kRequests = 3;  // for each block of a panel
   const Strip strip = given;    // the stores cannot alias this
-  const auto requests = static_cast<std::uint32_t>(kRequests * strip.panels * strip.slices);
-  const std::uint32_t ahead_step =
-      (static_cast<std::uint32_t>(strip.ahead_bytes) + requests - 1) / requests;
   const std::int64_t rest = strip.panels % Panels;
-  std::uintptr_t ahead = strip.ahead + rest * strip.slices * kRequests * ahead_step;
   auto next_rows = reinterpret_cast<std::uintptr_t>(strip.a) + Rows * strip.a_row_stride;
   for (std::int64_t panel = rest; panel < strip.panels; panel += Panels) {
     TileSums<Isa, Rows, kVectors> sums(strip, 0, panel * kPanel);
+    SpreadRequests<Isa, Panels, kRequests> requests(strip.ahead, panel, strip.slices);
     const std::byte* a = strip.a;
     const std::byte* b = strip.b.data + panel * kPanelBytes;
     const auto line_of = [&](int v, int index) TILEMUL_LAMBDA {
@@ -179,11 +175,8 @@ void scaled_panel_strip(Strip& given) {
     };
     for (std::int64_t slice = 0; slice < strip.slices; ++slice, b += kLine) {
       sums.keep_in_memory();
-      TILEMUL_UNROLL for (int i = 0; i < Panels * kRequests;
-                          ++i, ahead += ahead_step, next_rows += kLine) {
-        Prefetcher::fetch(ahead);
-        Prefetcher::fetch(next_rows);
-      }
+      requests.make();
+      TILEMUL_UNROLL for (int i = 0; i < Panels * kRequests; ++i, next_rows += kLine) Prefetcher::fetch(next_rows);
       Vec dots[Rows][kVectors];
       const auto take_step = [&](bool first) TILEMUL_LAMBDA {
         multiply_step<Isa>(dots, first, a, strip.a_row_stride, line_of);
@@ -202,7 +195,6 @@ void scaled_panel_strip(Strip& given) {
     if (rest == 0) return;
     Strip narrow = strip;
     narrow.panels = rest;
-    narrow.ahead_bytes = strip.ahead_bytes / strip.panels * rest;
     scaled_panel_strip<Isa, Rows, 1>(narrow);
   }
 }
@@ -210,7 +202,7 @@ void scaled_panel_strip(Strip& given) {
 template <class Isa, int Rows>
 constexpr Kernel scaled_panel_kernel() {
   constexpr int kPanels = Isa::kF32PanelTile.panels;
-  return {Family::f32_panel, Rows, kPanels * kPanel, scaled_panel_strip<Isa, Rows, kPanels>};
+  return {Family::f32_panel, Rows, kPanels * kPanel, on_decoded(scaled_panel_strip<Isa, Rows, kPanels>)};
 }
 
 }  // namespace tilemul::cpu::quantized::kernels

@@ -22,14 +22,14 @@ constexpr Int8Decoding int8_decoding_with(std::span<const Kernel> kernels) {
   constexpr Kind kKind = kind_of<Isa, Definition>();
   static_assert(has_panel_kernel<Isa>(kKind), "add this format's Kind to kKinds");
   Int8Decoding decoding{.kernels = kernels,
-                        .decode = nullptr,
+                        .decode = {},
                         .kind = kKind,
                         .direct_form = Int8Direct<Isa, Definition>::kForm,
                         .panel_form = Int8Panel<Isa, kKind>::kForm};
   if constexpr (MultipliesMatrices<Isa>) {
-    decoding.decode = decode_to_squares<Isa, Definition>;
+    decoding.decode = decodes<Isa, Definition, ToSquaresPanel<Isa, Definition>>();
   } else {
-    decoding.decode = decode_to_int8<Isa, Definition>;
+    decoding.decode = decodes<Isa, Definition, ToInt8Panel<Isa, Definition>>();
   }
   return decoding;
 }
@@ -39,7 +39,7 @@ constexpr Int8Decoding int8_decoding_with(std::span<const Kernel> kernels) {
 template <class Isa, class Definition>
 struct F32Table {
   static constexpr F32Decoding kDecoding{.kernels = {},
-                                         .decode = decode_to_scaled_bytes<Isa, Definition>,
+                                         .decode = decodes<Isa, Definition, ToScaledBytes<Isa, Definition>>(),
                                          .interleave = interleave<Isa, Definition>};
 };
 

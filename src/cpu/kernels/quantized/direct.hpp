@@ -1,8 +1,8 @@
 // Kernels for a few rows. They decode the weights in registers, so each is read once and never
 // written.
 //
-// Memory serves several streams faster than one, and each packed panel is a stream. So the strip's
-// tiles take turns, a chunk at a time.
+// Memory serves several streams faster than one, and each packed panel is a stream. So tiles that are
+// too narrow for that take turns, a chunk at a time.
 #pragma once
 
 #include "cpu/kernels/quantized/int8.hpp"
@@ -10,26 +10,24 @@
 namespace tilemul::cpu::quantized::kernels {
 
 // Asks for the weights that a tile will read a little later.
-template <class Isa, class Definition, int Vectors>
+template <class Isa, class Definition, Source S, int Vectors>
 class StreamsAhead {
  public:
   // The tile starts at this column of the strip, and at this slice, which starts a chunk.
-  TILEMUL_INLINE StreamsAhead(const Strip& strip, std::int64_t column, std::int64_t slice)
-      : panel_(reinterpret_cast<std::uintptr_t>(strip.b.data) +
-               column / kPanel * strip.b.panel_stride),
-        panel_stride_(strip.b.panel_stride),
-        jump_after_(strip.jump_after),
+  TILEMUL_INLINE StreamsAhead(const Strip& strip, std::uint64_t column, std::int64_t slice)
+      : run_(strip.ahead.address + column / kPanel * strip.ahead.panel_stride),
+        panel_stride_(strip.ahead.panel_stride),
+        end_(strip.ahead.bytes),
         jump_(strip.jump),
         // Tiles that share a panel each ask for their own part of its chunk.
-        next_((slice + kSlicesAhead) * kPanel * kChunkBytes / kChunkSlices +
-              column % kPanel * kChunkBytes) {}
+        next_((slice + kSlicesAhead) * kPanel * kChunkBytes / kChunkSlices + column % kPanel * kChunkBytes) {}
 
   // Called once for each slice.
   TILEMUL_INLINE void advance() {
-    const bool jumps = next_ >= jump_after_;
+    const bool jumps = S == Source::packed && next_ >= end_;
     if (jumps || !kOnlyStarts) {
       TILEMUL_UNROLL for (int panel = 0; panel < kPanels; ++panel) {
-        prefetch_stream<Isa>(panel_ + panel * panel_stride_ + next_ + (jumps ? jump_ : 0), kShare);
+        prefetch_stream<Isa>(run_ + panel * panel_stride_ + next_ + (jumps ? jump_ : 0), kShare);
       }
     }
     next_ += kShare;
@@ -42,60 +40,106 @@ class StreamsAhead {
   static constexpr std::int64_t kShare = kColumns / kPanels * kChunkBytes / kChunkSlices;
   // The hardware follows four streams that are read side by side, once they have started.
   static constexpr bool kOnlyStarts = kPanels >= 4 && !Isa::kStreamsThroughL2;
-  static constexpr int kSlicesAhead = Isa::kStreamsThroughL2 ? 12 : kOnlyStarts ? 3 : 8;
+  // The runs for weights in place are those of the next group.
+  static constexpr int kSlicesAhead = S != Source::packed ? 0 : Isa::kStreamsThroughL2 ? 12 : kOnlyStarts ? 3 : kColumns >= kPanel ? 6 : 8;
 
-  std::uintptr_t panel_;
+  std::uintptr_t run_;
   std::int64_t panel_stride_;
-  std::int64_t jump_after_;
+  std::int64_t end_;
   std::uintptr_t jump_;
   std::int64_t next_;
 };
 
-// `Arithmetic` has kSliceBytes of A, and add(sums, a, a_stride, blocks, slice), where blocks(v) is
-// the block of vector v.
-template <class Isa, class Definition, class Arithmetic, int Rows, int Vectors>
-TILEMUL_INLINE void direct_tile(const Strip& strip, std::uint64_t column, std::int64_t first) {
-  using Block = PackedBlock<Isa, Definition>;
+// The blocks of a tile whose first column is `column` of the first panel.
+template <class Isa, class Definition, Source S, int Vectors>
+TILEMUL_INLINE auto blocks_of(const Codes& codes, std::int64_t column) {
+  return [&]<int... V>(std::integer_sequence<int, V...> /*vectors*/) TILEMUL_LAMBDA {
+    return std::array{Block<Isa, Definition, S>(codes, V / kPerPanel<Isa>, column + V % kPerPanel<Isa> * Isa::kLanes)...};
+  }(std::make_integer_sequence<int, Vectors>{});
+}
+
+// It takes the slices from `first` to `end`. `Arithmetic` has kSliceBytes of A, and
+// add(sums, a, a_stride, blocks, slice).
+template <class Isa, class Definition, Source S, class Arithmetic, int Rows, int Vectors>
+TILEMUL_INLINE void direct_tile(const Strip& strip, std::uint64_t column, std::int64_t first, std::int64_t end) {
+  using Own = Block<Isa, Definition, S>;
   TileSums<Isa, Rows, Vectors> sums(strip, 0, column);
-  StreamsAhead<Isa, Definition, Vectors> ahead(strip, column, first);
-  const std::int64_t within = Vectors < kPerPanel<Isa> ? column % kPanel : 0;
-  Packed b = strip.b;
-  b.data += column / kPanel * b.panel_stride + first / Block::kSlices * Block::kBytes;
-  const auto blocks = [&](int v) TILEMUL_LAMBDA {
-    const int offset = v * Isa::kLanes;
-    return Block({b.data + offset / kPanel * b.panel_stride, 0}, within + offset % kPanel);
-  };
-  const std::byte* a = strip.a + first / kChunkSlices * strip.a_chunk_stride;
-  const std::int64_t left = strip.slices - first;
-  const std::byte* end = a + (left < kChunkSlices ? left : kChunkSlices) * Arithmetic::kSliceBytes;
-  do {
-    TILEMUL_UNROLL for (int slice = 0; slice < Block::kSlices; ++slice) {
-      ahead.advance();
-      Arithmetic::add(sums.values, a, strip.a_row_stride, blocks, slice);
-      a += Arithmetic::kSliceBytes;
-      if constexpr (Rows * Vectors > Isa::kHeldSums && Vectors > 1) sums.keep_in_memory();
-    }
-    b.data += Block::kBytes;
-  } while (Block::kSlices < kChunkSlices && a != end);
+  StreamsAhead<Isa, Definition, S, Vectors> ahead(strip, column, first);
+  Codes b = from_panel<Isa>(strip.b, column / kPanel);
+  Own::advance(b, first / Own::kSlices);
+  const std::byte* chunk = strip.a + first / kChunkSlices * strip.a_chunk_stride;
+  for (std::int64_t left = end - first; left > 0; left -= kChunkSlices, chunk += strip.a_chunk_stride) {
+    const std::byte* a = chunk;
+    const std::byte* last = a + (left < kChunkSlices ? left : kChunkSlices) * Arithmetic::kSliceBytes;
+    do {
+      const auto blocks = blocks_of<Isa, Definition, S, Vectors>(b, Vectors < kPerPanel<Isa> ? column % kPanel : 0);
+      TILEMUL_UNROLL for (int slice = 0; slice < Own::kSlices; ++slice) {
+        ahead.advance();
+        Arithmetic::add(sums.values, a, strip.a_row_stride, blocks, slice);
+        a += Arithmetic::kSliceBytes;
+        if constexpr (Rows * Vectors > Isa::kHeldSums) sums.keep_in_memory();
+      }
+      Own::advance(b);
+    } while (Own::kSlices < kChunkSlices && a != last);
+  }
   sums.store();
 }
 
-template <class Isa, class Definition, class Arithmetic, int Rows, int Vectors>
-void direct_strip(Strip& given) {
+template <class Isa, class Definition, Source S, class Arithmetic, int Rows, int Vectors>
+[[gnu::noinline]] void direct_strip(Strip& given) {
   constexpr int kColumns = Vectors * Isa::kLanes;
   const Strip strip = given;  // the stores cannot alias this
   const std::int64_t columns = strip.panels * kPanel;
-  for (std::int64_t first = 0; first < strip.slices; first += kChunkSlices) {
+  constexpr bool kTakesTurns = kColumns < 2 * kPanel;
+  const std::int64_t turn = kTakesTurns ? kChunkSlices : strip.slices;
+  for (std::int64_t first = 0; first < strip.slices; first += turn) {
+    const std::int64_t end = first + turn < strip.slices ? first + turn : strip.slices;
     std::int64_t column = 0;
     for (; column + kColumns <= columns; column += kColumns) {
-      direct_tile<Isa, Definition, Arithmetic, Rows, Vectors>(strip, column, first);
+      direct_tile<Isa, Definition, S, Arithmetic, Rows, Vectors>(strip, column, first, end);
     }
     if constexpr (kColumns > kPanel) {
       for (; column < columns; column += kPanel) {
-        direct_tile<Isa, Definition, Arithmetic, Rows, kPerPanel<Isa>>(strip, column, first);
+        direct_tile<Isa, Definition, S, Arithmetic, Rows, kPerPanel<Isa>>(strip, column, first, end);
       }
     }
   }
+}
+
+template <class Isa, class Definition>
+[[gnu::noinline]] void pack_and_run(const Strip& strip, void (*on_packed)(Strip&)) {
+  constexpr std::int64_t kBlockBytes = kPanel * Definition::kFormat.block_bytes;
+  PackedOnTheWay<Isa, Definition> way;
+  Strip part = strip;
+  part.panels = 1;
+  part.slices = kChunkSlices;
+  part.jump = 0;
+  for (std::int64_t block = 0; block < strip.slices / kChunkSlices; ++block, part.a += strip.a_chunk_stride) {
+    for (std::int64_t panel = 0; panel < strip.panels; ++panel) {
+      part.b = way.pack(strip.b, panel, block);
+      part.sums = strip.sums + panel * kPanel;
+      part.ahead.address = strip.ahead.address + panel * strip.ahead.panel_stride + (block - 1) * kBlockBytes;
+      on_packed(part);
+    }
+  }
+}
+
+// In place, each column is a stream, and they often share a set of the cache. So a tile there has at
+// most two vectors, whose chains of sums overlap.
+template <class Isa, class Definition, class Arithmetic, int Rows, int Vectors>
+constexpr auto direct_strips() {
+  return by_source<Definition>([](auto source) -> void (*)(Strip&) {
+    constexpr bool kInPlace = source() != Source::packed;
+    // One row has no time to spare for packing, except on the portable set, which has one tile.
+    constexpr bool kHasTime = Rows > 1 || std::size(Isa::kF32DirectPanels) == 1;
+    if constexpr (kInPlace && PackedOnTheWay<Isa, Definition>::kIsLarge && kHasTime) {
+      return [](Strip& strip) {
+        pack_and_run<Isa, Definition>(strip, direct_strip<Isa, Definition, Source::packed, Arithmetic, Rows, Vectors>);
+      };
+    } else {
+      return direct_strip<Isa, Definition, source(), Arithmetic, Rows, (kInPlace && Vectors > 2 ? 2 : Vectors)>;
+    }
+  });
 }
 
 // Here the bias goes to the weights, where it is free: most formats store them with it.
@@ -125,9 +169,10 @@ class Int8Direct {
   template <class Blocks>
   struct Weights {
     static constexpr bool kIsUnsigned = true;
+    static constexpr bool kIsUnrolled = Definition::kFormat.block > kSlice;
 
     TILEMUL_INLINE auto bytes(int v, int step) const {
-      return blocks(v).template weights<kBias>(slice * kSlice + 4 * step);
+      return blocks[v].template weights<kBias>(slice * kSlice + 4 * step);
     }
     TILEMUL_INLINE Bits start(int v, int group, const std::byte* in_a) const {
       const Bits own =
@@ -136,10 +181,10 @@ class Int8Direct {
       return own;
     }
     TILEMUL_INLINE auto scales(int v, int group) const {
-      return Sums::scales_from(Factors::scale(blocks(v), slice * kKind.groups() + group));
+      return Sums::scales_from(Factors::scale(blocks[v], slice * kKind.groups() + group));
     }
     TILEMUL_INLINE auto offset(int v, int group) const {
-      return Factors::offset(blocks(v), slice * kKind.groups() + group);
+      return Factors::offset(blocks[v], slice * kKind.groups() + group);
     }
 
     const Blocks& blocks;
@@ -147,18 +192,17 @@ class Int8Direct {
   };
 };
 
-// How many streams a strip of narrow tiles should read.
-inline constexpr int kStreams = 4;
-
 template <class Isa, class Definition, int Rows>
 constexpr Kernel int8_direct_kernel() {
-  constexpr bool kWide = Decoder<Definition>::kTakesWideTiles;
-  constexpr int kPanels = kWide ? Isa::kInt8DirectPanels[Rows - 1] : kStreams;
-  // A block of 256 is unrolled whole, so more vectors would only make more code.
-  constexpr int kNarrow = Definition::kFormat.block == kSlice && Isa::kLanes < kPanel ? 2 : 1;
-  constexpr int kVectors = MultipliesByLane<Isa> ? 2 : kWide ? kPanels * kPerPanel<Isa> : kNarrow;
+  // A block of 256 is unrolled whole, so more than one vector would only make more code.
+  constexpr bool kIsLarge = Definition::kFormat.block == kChunk;
+  constexpr int kTilePanels = Isa::kInt8DirectPanels[Rows - 1];
+  constexpr int kVectors = MultipliesByLane<Isa> ? 2 : kIsLarge ? 1 : kTilePanels * kPerPanel<Isa>;
+  // Requests for L1 get in each other's way if there are more than two streams of them.
+  constexpr int kStreams = kIsLarge && Isa::kStreamsThroughL2 ? 4 : 2;
+  constexpr int kPanels = kIsLarge || kTilePanels < kStreams ? kStreams : kTilePanels;
   return {Family::int8_direct, Rows, kPanels * kPanel,
-          direct_strip<Isa, Definition, Int8Direct<Isa, Definition>, Rows, kVectors>};
+          direct_strips<Isa, Definition, Int8Direct<Isa, Definition>, Rows, kVectors>()};
 }
 
 }  // namespace tilemul::cpu::quantized::kernels

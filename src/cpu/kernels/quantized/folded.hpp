@@ -29,35 +29,30 @@ struct ScaledBytes {
 };
 
 template <class Isa, class Definition>
-void decode_to_scaled_bytes(const Packed& from, std::int64_t panels, std::int64_t slices,
-                            std::byte* to) {
+struct ToScaledBytes {
   using Form = ScaledBytes<Isa>;
   static constexpr formats::Format kFormat = Definition::kFormat;
-  decode_slices<Isa, Definition, Form::kSliceLines>(
-      from, panels, slices, to, [](const auto& block, int slice, std::byte* line) TILEMUL_LAMBDA {
-        // All is read before anything is stored, or what the halves share would be worked out
-        // twice.
-        typename Isa::Vec lines[2][Form::kLines];
-        TILEMUL_UNROLL for (int half = 0; half < 2; ++half) {
-          const int first = slice * kSlice + half * Form::kDepth;
-          TILEMUL_UNROLL for (int step = 0; step < 4; ++step) {
-            lines[half][step] =
-                reinterpret_cast<typename Isa::Vec>(block.template weights<0>(first + 4 * step));
-          }
-          lines[half][4] = block.scale(first / kFormat.group) * (1 / kOfTopByte);
-          lines[half][5] = Isa::broadcast(-0.0F);  // which keeps the sign of a zero
-          if constexpr (kFormat.has_offsets) lines[half][5] = block.offset(first / kFormat.group);
+  static constexpr std::int64_t kSliceLines = Form::kSliceLines;
+
+  TILEMUL_INLINE static void store(const auto& block, int slice, std::byte* line) {
+        TILEMUL_UNROLL for (int turn = 0; turn < kSteps; ++turn) {
+          const int step = step_in_turn(turn, kSteps);
+          store_as<Isa>(line + (step / 4 * Form::kLines + step % 4) * kLine, block.template weights<0>(slice * kSlice + 4 * step));
         }
-        TILEMUL_UNROLL for (int i = 0; i < Form::kSliceLines; ++i) {
-          store_as<Isa>(line + i * kLine, lines[i / Form::kLines][i % Form::kLines]);
+        TILEMUL_UNROLL for (int half = 0; half < 2; ++half, line += Form::kLines * kLine) {
+          const int group = (slice * kSlice + half * Form::kDepth) / kFormat.group;
+          auto offset = Isa::broadcast(-0.0F);  // which keeps the sign of a zero
+          if constexpr (kFormat.has_offsets) offset = block.offset(group);
+          store_as<Isa>(line + 4 * kLine, block.scale(group) * (1 / kOfTopByte));
+          store_as<Isa>(line + 5 * kLine, offset);
         }
-      });
-}
+  }
+};
 
 // Calls body(bytes, to) for each vector of each 16 values of k. `to` is its part of their first
 // line, in panels that have this many lines for a slice and follow each other.
 template <class Isa, std::int64_t SliceLines, class Body>
-TILEMUL_INLINE void fold_panels(const Packed from, std::int64_t panels, std::int64_t slices,
+TILEMUL_INLINE void fold_panels(const Codes from, std::int64_t panels, std::int64_t slices,
                                 std::byte* to, const Body& body) {
   using Form = ScaledBytes<Isa>;
   for (std::int64_t panel = 0; panel < panels; ++panel) {
@@ -73,16 +68,11 @@ TILEMUL_INLINE void fold_panels(const Packed from, std::int64_t panels, std::int
 }
 
 template <class Isa>
-void fold_to_f32(const Packed& from, std::int64_t panels, std::int64_t slices, std::byte* to) {
+void fold_to_f32(const Codes& from, std::int64_t panels, std::int64_t slices, std::byte* __restrict to) {
   using Form = ScaledBytes<Isa>;
   fold_panels<Isa, kF32SliceLines>(
       from, panels, slices, to, [](Form bytes, std::byte* line) TILEMUL_LAMBDA {
-        TILEMUL_UNROLL for (int first = 0; first < Form::kDepth; first += 4) {
-          typename Isa::Vec four[4];
-          TILEMUL_UNROLL for (int i = 0; i < 4; ++i) four[i] = bytes.weight(first + i);
-          TILEMUL_UNROLL for (int i = 0; i < 4; ++i)
-              store_as<Isa>(line + (first + i) * kLine, four[i]);
-        }
+        TILEMUL_UNROLL for (int k = 0; k < Form::kDepth; ++k) store_as<Isa>(line + k * kLine, bytes.weight(k));
       });
 }
 
@@ -94,16 +84,10 @@ TILEMUL_INLINE void folding_tile(const Strip& strip, std::int64_t panel) {
   typename Isa::Vec dots[Rows][kVectors] = {};
   const std::byte* lines = strip.b.data + panel * Form::kPanelBytes;
   // Enough requests for weights of a byte each.
-  constexpr int kRequests = Panels * 5;
-  const auto share = static_cast<std::uint32_t>(strip.ahead_bytes / strip.panels);
-  const auto requests =
-      static_cast<std::uint32_t>(strip.slices * (kSlice / Form::kDepth) * kRequests);
-  const std::uint32_t step = (Panels * share + requests - 1) / requests;
-  std::uintptr_t ahead = strip.ahead + panel * share;
+  SpreadRequests<Isa, Panels, 5> requests(strip.ahead, panel, strip.slices * (kSlice / Form::kDepth));
   for (const std::byte *a = strip.a, *end = a + strip.slices * kSlice * sizeof(float); a != end;
        a += Form::kDepth * sizeof(float), lines += Form::kLines * kLine) {
-    TILEMUL_UNROLL for (int i = 0; i < kRequests; ++i, ahead += step)
-        prefetch_stream<Isa>(ahead, 1);
+    requests.make();
     TILEMUL_UNROLL for (int k = 0; k < Form::kDepth; ++k) {
       multiply_outer<Isa>(
           dots, false,

@@ -91,13 +91,20 @@ inline constexpr Int8Form kFormOf{.groups = K.groups(), .has_sums = K.has_offset
 //     bytes(v, step)                     and kIsUnsigned, which says which side has the bias
 //     start(v, group, address in A)      what the sums start from
 //     scales(v, group), offset(v, group)
+//
+// and kIsUnrolled, if the code of several slices follows without a loop.
 template <class Isa, Kind K, int Rows, int Vectors, class Weights>
 class Int8Slice {
  public:
   using Vec = typename Isa::Vec;
 
-  TILEMUL_INLINE Int8Slice(const std::byte* a, std::int64_t a_stride, const Weights& weights)
-      : a_(a), a_stride_(a_stride), w_(weights) {}
+  TILEMUL_INLINE Int8Slice(const std::byte* a, std::int64_t a_stride, const Weights& weights) : w_(weights) {
+    TILEMUL_UNROLL for (int r = 0; r < Rows; ++r) {
+      a_[r] = a + r * a_stride;
+      // Or the compiler works out every address in a long block beforehand, on the stack.
+      if constexpr (Rows > 1 && Weights::kIsUnrolled) forget_loads_from<Isa>(a_[r]);
+    }
+  }
 
   TILEMUL_INLINE void add_to(Vec (&sums)[Rows][Vectors]) const {
     for_each_constant<K.groups()>([&](auto group) TILEMUL_LAMBDA {
@@ -127,7 +134,7 @@ class Int8Slice {
   static constexpr int kGroupSteps = K.group / 4;
 
   TILEMUL_INLINE Bits start(int r, int v, int group) const {
-    return w_.start(v, group, a_ + r * a_stride_ + kFormOf<K>.start(group));
+    return w_.start(v, group, a_[r] + kFormOf<K>.start(group));
   }
 
   TILEMUL_INLINE void multiply_by_broadcast(Bits (&dots)[Rows][Vectors], int group) const {
@@ -135,7 +142,7 @@ class Int8Slice {
       const int step = group * kGroupSteps + step_in_turn(turn, kGroupSteps);
       for_each_pair<Rows, Vectors>(
           [&](int r)
-              TILEMUL_LAMBDA { return broadcast_as<Isa, Bytes>(a_ + r * a_stride_ + 4 * step); },
+              TILEMUL_LAMBDA { return broadcast_as<Isa, Bytes>(a_[r] + 4 * step); },
           [&](int v) TILEMUL_LAMBDA { return w_.bytes(v, step); },
           [&](int r, int v, Bytes x, Bytes w) TILEMUL_LAMBDA {
             const Bits before = turn == 0 ? start(r, v, group) : dots[r][v];
@@ -161,7 +168,9 @@ class Int8Slice {
     Bytes x[Rows];
     for_each_constant<kGroupSteps>([&](auto turn) TILEMUL_LAMBDA {
       constexpr int kStep = Group * kGroupSteps + turn();
-      if (kStep % 4 == 0) load_rows<Isa>(x, a_ + 4 * kStep, a_stride_);
+      TILEMUL_UNROLL for (int r = 0; r < Rows; ++r) {
+if (kStep % 4 == 0) x[r] = load_as<Isa, Bytes>(a_[r] + 4 * kStep);
+}
       Bytes w[Vectors];
       TILEMUL_UNROLL for (int v = 0; v < Vectors; ++v) w[v] = w_.bytes(v, kStep);
       TILEMUL_UNROLL for (int r = 0; r < Rows; ++r) {
@@ -191,7 +200,7 @@ class Int8Slice {
     for_each_pair<Rows, Vectors>(
         [&](int r) TILEMUL_LAMBDA {
           float factor = 0;
-          std::memcpy(&factor, a_ + r * a_stride_ + offset, sizeof factor);
+          std::memcpy(&factor, a_[r] + offset, sizeof factor);
           return factor;
         },
         of_vector,
@@ -204,19 +213,17 @@ class Int8Slice {
         });
   }
 
-  const std::byte* a_;
-  std::int64_t a_stride_;
+  const std::byte* a_[Rows];
   const Weights& w_;
 };
 
 // A group's factors, as the kernels on an int8 A want them from a decoder.
 template <class Isa, class Definition>
 struct Int8Factors {
-  using Block = PackedBlock<Isa, Definition>;
   static constexpr Kind kKind = kind_of<Isa, Definition>();
   static constexpr int kCentre = centre_of<Isa>(Definition::kFormat);
 
-  TILEMUL_INLINE static typename Isa::Vec scale(const Block& block, int group) {
+  TILEMUL_INLINE static typename Isa::Vec scale(const auto& block, int group) {
     if constexpr (kKind.counts_in_scales) {
       return Decoder<Definition>::counting_scale(block);
     } else {
@@ -224,7 +231,7 @@ struct Int8Factors {
     }
   }
 
-  TILEMUL_INLINE static typename Isa::Vec offset(const Block& block, int group) {
+  TILEMUL_INLINE static typename Isa::Vec offset(const auto& block, int group) {
     if constexpr (kCentre == 0) return block.offset(group);
     return Isa::fma(block.scale(group), Isa::broadcast(kCentre), block.offset(group));
   }

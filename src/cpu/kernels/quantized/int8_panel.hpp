@@ -17,6 +17,7 @@ struct Int8Panel {
   using Vec = typename Isa::Vec;
   using Bits = typename Isa::Bits;
   static constexpr bool kIsUnsigned = false;
+  static constexpr bool kIsUnrolled = false;
   static constexpr bool kHasStarts = !Sums::kIsSigned;
   static constexpr bool kHasCounters = kHasStarts && Sums::kBase != 0;
   static constexpr int kGroupLines = 1 + kHasStarts + kHasCounters + K.has_offsets;
@@ -57,7 +58,7 @@ struct Int8Panel {
 // has no negative, so it is complemented instead, and the start has the missing ones from the
 // outset.
 template <class Isa, class Definition>
-TILEMUL_INLINE typename Isa::Bits store_group(const PackedBlock<Isa, Definition>& block, int slice,
+TILEMUL_INLINE typename Isa::Bits store_group(const auto& block, int slice,
                                               int group, std::byte* line) {
   using Bytes = typename Isa::Bytes;
   using Factors = Int8Factors<Isa, Definition>;
@@ -87,15 +88,16 @@ TILEMUL_INLINE typename Isa::Bits store_group(const PackedBlock<Isa, Definition>
 }
 
 template <class Isa, class Definition>
-void decode_to_int8(const Packed& from, std::int64_t panels, std::int64_t slices, std::byte* to) {
+struct ToInt8Panel {
   using Factors = Int8Factors<Isa, Definition>;
   static constexpr Kind kKind = Factors::kKind;
   using Panel = Int8Panel<Isa, kKind>;
-  decode_slices<Isa, Definition, Panel::kLines>(
-      from, panels, slices, to, [](const auto& block, int slice, std::byte* line) TILEMUL_LAMBDA {
+  static constexpr std::int64_t kSliceLines = Panel::kLines;
+
+  TILEMUL_INLINE static void store(const auto& block, int slice, std::byte* line) {
         TILEMUL_UNROLL for (int group = 0; group < kSlice / kKind.group; ++group) {
           const int in_block = slice * kKind.groups() + group;
-          const auto start = store_group(block, slice, group, line);
+          const auto start = store_group<Isa, Definition>(block, slice, group, line);
           const auto scales = Panel::Sums::scales_from(Factors::scale(block, in_block));
           store_as<Isa>(line + Panel::scale_line(group) * kLine, scales.scale);
           if constexpr (Panel::kHasStarts) {
@@ -110,8 +112,8 @@ void decode_to_int8(const Packed& from, std::int64_t panels, std::int64_t slices
                           Factors::offset(block, in_block));
           }
         }
-      });
-}
+  }
+};
 
 // Calls between_slices() before each slice.
 template <class Isa, Kind K, int Rows, int Vectors, class Between>
@@ -134,32 +136,13 @@ TILEMUL_INLINE void int8_panel_tile(const Strip& strip, std::int64_t row, std::u
 template <class Isa, Kind K, int Rows, int Panels>
 TILEMUL_INLINE void int8_panel_rows(const Strip& strip, std::int64_t panel) {
   constexpr int kVectors = Panels * kPerPanel<Isa>;
-  const auto share = static_cast<std::uint32_t>(strip.ahead_bytes / strip.panels);
-  const auto tiles = static_cast<std::uint32_t>(strip.rows / Rows + strip.rows % Rows);
-  const std::uint32_t step =
-      Panels * share / (tiles * static_cast<std::uint32_t>(strip.slices)) + 1;
-  std::uintptr_t ahead = strip.ahead + panel * share;
-  // A tall tile's share of the next weights would stall it if it came in one burst.
-  const auto prefetch = [&](int requests) TILEMUL_LAMBDA {
-    TILEMUL_UNROLL for (int i = 0; i < requests; ++i)
-        Prefetcher::fetch(ahead + i * (step / requests));
-    ahead += step;
-  };
+  const std::int64_t tiles = strip.rows / Rows + strip.rows % Rows;
+  SpreadRequests<Isa, Panels, (Rows > 1 ? (K.is_wide ? 4 : 2) : 1)> requests(strip.ahead, panel, tiles * strip.slices);
+  const auto prefetch = [&]() TILEMUL_LAMBDA { requests.make(); };
   std::int64_t row = 0;
-  std::uintptr_t asked = ahead;
-  for (; row + Rows <= strip.rows; row += Rows) {
-    if constexpr (Rows == 1) {
-      for (ahead += step * strip.slices; asked < ahead; asked += kLine) Prefetcher::fetch(asked);
-    }
-    int8_panel_tile<Isa, K, Rows, kVectors>(strip, row, panel * kPanel, [&]() TILEMUL_LAMBDA {
-      if constexpr (Rows > 1) prefetch(2 * Panels);
-    });
-  }
+  for (; row + Rows <= strip.rows; row += Rows) int8_panel_tile<Isa, K, Rows, kVectors>(strip, row, panel * kPanel, prefetch);
   if constexpr (Rows > 1) {
-    for (; row < strip.rows; ++row) {
-      int8_panel_tile<Isa, K, 1, kVectors>(strip, row, panel * kPanel,
-                                           [&]() TILEMUL_LAMBDA { prefetch(Panels); });
-    }
+    for (; row < strip.rows; ++row) int8_panel_tile<Isa, K, 1, kVectors>(strip, row, panel * kPanel, prefetch);
   }
 }
 
@@ -175,7 +158,6 @@ void int8_panel_strip(Strip& given) {
     if (rest == 0) return;
     Strip narrow = strip;
     narrow.panels = rest;
-    narrow.ahead_bytes = strip.ahead_bytes / strip.panels * rest;
     int8_panel_strip<Isa, K, Rows, Panels - 1>(narrow);
   }
 }

@@ -39,13 +39,13 @@ struct SquaresPanel {
 };
 
 template <class Isa, class Definition>
-void decode_to_squares(const Packed& from, std::int64_t panels, std::int64_t slices,
-                       std::byte* to) {
+struct ToSquaresPanel {
   using Factors = Int8Factors<Isa, Definition>;
   static constexpr Kind kKind = Factors::kKind;
   using Panel = SquaresPanel<kKind>;
-  decode_slices<Isa, Definition, Panel::kLines>(
-      from, panels, slices, to, [](const auto& block, int slice, std::byte* line) TILEMUL_LAMBDA {
+  static constexpr std::int64_t kSliceLines = Panel::kLines;
+
+  TILEMUL_INLINE static void store(const auto& block, int slice, std::byte* line) {
         const auto store_two = [&](int index, auto first, auto second) TILEMUL_LAMBDA {
           store_as<Isa>(line + index * kLine, first);
           store_as<Isa>(line + (index + 1) * kLine, second);
@@ -67,8 +67,8 @@ void decode_to_squares(const Packed& from, std::int64_t panels, std::int64_t sli
           if constexpr (kKind.has_offsets)
             store_twice(Panel::offset_line(group), block.offset(in_block));
         }
-      });
-}
+  }
+};
 
 // Pairs of rows, interleaved once for all the panels. An odd last row is paired with itself.
 template <class Isa, Kind K, int Rows>
@@ -199,19 +199,18 @@ TILEMUL_INLINE void multiply_rows_by_lane(Strip& strip, std::int64_t row, std::i
   }
   const RowsByLane<Isa, K, Rows> tile(strip, row, rows);
   for (std::int64_t column = 0; column < strip.panels * kPanel; column += kHalfPanel) {
-    for (std::int64_t i = 0; i < share; i += kLine) {
-      Prefetcher::fetch<Prefetcher::l2>(strip.ahead + i);
-    }
-    strip.ahead += share;
+    const std::uintptr_t part = strip.ahead.address + column / kPanel * strip.ahead.panel_stride + column / kHalfPanel % 2 * share;
+    for (std::int64_t i = 0; i < share; i += kLine) Prefetcher::fetch<Prefetcher::l2>(part + i);
     tile.multiply(strip, column);
   }
+  strip.ahead.address += 2 * share;
 }
 
 template <class Isa, Kind K, int Rows>
 void int8_panel_strip_by_lane(Strip& given) {
   Strip strip = given;  // the stores cannot alias this
   const std::int64_t share =
-      strip.ahead_bytes / (2 * strip.panels * ((strip.rows + Rows - 1) / Rows));
+      strip.ahead.bytes / (2 * ((strip.rows + Rows - 1) / Rows));
   for (std::int64_t row = 0; row < strip.rows; row += Rows) {
     const std::int64_t left = strip.rows - row;
     multiply_rows_by_lane<Isa, K, Rows>(strip, row, left < Rows ? left : Rows, share);

@@ -32,6 +32,8 @@ concept DecodesWeights = requires(const std::byte* address, typename Isa::Vec fl
   Isa::load_words_transposed(address, 16, words);
   // kLanes bytes, one in each lane. narrow_to_bytes() is the reverse, for four vectors or a slice.
   { Isa::load_widened_bytes(address) } -> std::same_as<typename Isa::Bits>;
+  // Each lane holds an f16, and zeros above it.
+  { Isa::widen_halves(bits) } -> std::same_as<typename Isa::Vec>;
   // For each byte, which is under 16, that entry.
   { Isa::look_up(ByteTable{}, bits) } -> std::same_as<typename Isa::Bytes>;
   // Signed byte i of each lane, times 2^24: it becomes a float fastest from the top of its lane.
@@ -95,6 +97,11 @@ concept MultipliesMatrices = requires(typename Isa::Bits sums, typename Isa::Byt
   Isa::zip_halves(bytes, bytes);
 };
 
+// For a kernel that never sees where its weights came from.
+constexpr BySource<void (*)(Strip&)> on_decoded(void (*run)(Strip&)) {
+  return {run, run, run};
+}
+
 template <class Isa>
 inline constexpr int kPerPanel = kPanel / Isa::kLanes;
 
@@ -154,6 +161,28 @@ TILEMUL_INLINE void prefetch_stream(std::uintptr_t address, std::int64_t bytes) 
     Prefetcher::fetch<Isa::kStreamsThroughL2 ? Prefetcher::l2 : Prefetcher::l1>(address + i);
   }
 }
+
+// Spreads the requests for the runs of a tile's panels over some turns, with `Each` for a panel in a
+// turn. They would stall a kernel if they came in one burst.
+template <class Isa, int Panels, int Each>
+class SpreadRequests {
+ public:
+  TILEMUL_INLINE SpreadRequests(const Ahead& ahead, std::int64_t panel, std::int64_t turns)
+      : next_(ahead.address + panel * ahead.panel_stride),
+        panel_stride_(ahead.panel_stride),
+        step_(static_cast<std::uint32_t>(ahead.bytes) / static_cast<std::uint32_t>(turns * Each) + 1) {}
+
+  TILEMUL_INLINE void make() {
+    TILEMUL_UNROLL for (int i = 0; i < Each; ++i, next_ += step_) {
+      TILEMUL_UNROLL for (int panel = 0; panel < Panels; ++panel) Prefetcher::fetch(next_ + panel * panel_stride_);
+    }
+  }
+
+ private:
+  std::uintptr_t next_;
+  std::int64_t panel_stride_;
+  std::uintptr_t step_;
+};
 
 // The running sums of a tile, taken from the strip's and put back.
 template <class Isa, int Rows, int Vectors>

@@ -71,10 +71,10 @@ constexpr Kernel int8_panel_kernel() {
   }();
   if constexpr (MultipliesByLane<Isa>) {
     return {Family::int8_panel, kSize.rows, kSize.panels * kPanel,
-            int8_panel_strip_by_lane<Isa, K, kSize.rows>, K};
+            on_decoded(int8_panel_strip_by_lane<Isa, K, kSize.rows>), K};
   } else {
     return {Family::int8_panel, kSize.rows, kSize.panels * kPanel,
-            int8_panel_strip<Isa, K, kSize.rows, kSize.panels>, K};
+            on_decoded(int8_panel_strip<Isa, K, kSize.rows, kSize.panels>), K};
   }
 }
 
@@ -97,8 +97,7 @@ constexpr auto joined(const std::array<Kernel, First>& first,
 // What stands for the largest outer kernel.
 template <class Isa>
 constexpr Kernel outer_kernels_as(Family family) {
-  return {family, std::size(Isa::kOuterPanels), std::end(Isa::kOuterPanels)[-1] * int{kPanel},
-          nullptr};
+  return {family, std::size(Isa::kOuterPanels), std::end(Isa::kOuterPanels)[-1] * int{kPanel}, {}};
 }
 
 template <class Isa>
@@ -106,7 +105,7 @@ inline constexpr auto kFoldingKernels =
     joined(list_of<std::size(Isa::kF32DirectPanels)>([](auto i) {
              constexpr int kPanels = Isa::kF32DirectPanels[i()];
              return Kernel{Family::f32_direct, i() + 1, kPanels * kPanel,
-                           folding_strip<Isa, i() + 1, kPanels>};
+                           on_decoded(folding_strip<Isa, i() + 1, kPanels>)};
            }),
            std::array{outer_kernels_as<Isa>(Family::f32_panel)});
 
