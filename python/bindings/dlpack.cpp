@@ -40,7 +40,7 @@ std::string name_of(dl::dtype type) {
   return "of DLPack type " + std::to_string(type.code);
 }
 
-// The bytes of MXFP4's data and of its scales are both given as TILEMUL_E8M0.
+// The bytes of quantised weights, data and scales alike, are given as TILEMUL_E8M0.
 tilemul_dtype translate(dl::dtype type, const char* name) {
   if (type == dtype_of(Code::Float, 32)) return TILEMUL_F32;
   if (type == dtype_of(Code::Bfloat, 16)) return TILEMUL_BF16;

@@ -142,14 +142,39 @@ PackedHandle select(const PackedHandle& self, std::int64_t index) {
   return {part, self.memory};
 }
 
-template <auto Convert>
-void convert(nb::handle source, nb::handle target, tilemul_scale_rule rule, nb::handle library) {
+// `rule` is empty, or the two fields that MXFP4's options have beyond the others'.
+template <class Options, class... Rule>
+void convert(tilemul_status (*function)(tilemul_context*, const tilemul_view*, const tilemul_view*,
+                                        const Options*),
+             nb::handle source, nb::handle target, nb::handle library, Rule... rule) {
   const Operand from(source, "x");
   const Operand to(target, "out");
   const Site site(from.device(), library);
-  const tilemul_mxfp4_options options{sizeof options, site.stream(), site.executor(), rule, 0};
-  site.run(
-      [&](tilemul_context* context) { return Convert(context, from.view(), to.view(), &options); });
+  const Options options{sizeof options, site.stream(), site.executor(), rule...};
+  site.run([&](tilemul_context* context) {
+    return function(context, from.view(), to.view(), &options);
+  });
+}
+
+template <auto Function>
+void convert_any(nb::handle source, nb::handle target, nb::handle library) {
+  convert(Function, source, target, library);
+}
+
+template <auto Function>
+void convert_mxfp4(nb::handle source, nb::handle target, tilemul_scale_rule rule,
+                   nb::handle library) {
+  convert(Function, source, target, library, rule, 0);
+}
+
+// The fields of _formats.py's Format.
+nb::list formats() {
+  nb::list all;
+  for (std::size_t i = 0; const tilemul_format* format = tilemul_format_at(i); ++i) {
+    all.append(nb::make_tuple(format->name, format->dtype, format->block, format->block_bytes,
+                              format->can_quantize != 0));
+  }
+  return all;
 }
 
 nb::tuple mxfp4_extents(std::int32_t layout, std::int64_t n, std::int64_t k) {
@@ -176,9 +201,11 @@ void define(nb::module_& module) {
     return shape_tuple(operand.view()->shape, operand.view()->rank);
   });
   module.def("pack", pack);
-  module.def("quantize", convert<tilemul_mxfp4_quantize>);
-  module.def("dequantize", convert<tilemul_mxfp4_dequantize>);
-  module.def("convert", convert<tilemul_mxfp4_convert>);
+  module.def("formats", formats);
+  module.def("quantize", convert_any<tilemul_quantize>);
+  module.def("dequantize", convert_any<tilemul_dequantize>);
+  module.def("mxfp4_quantize", convert_mxfp4<tilemul_mxfp4_quantize>);
+  module.def("mxfp4_convert", convert_mxfp4<tilemul_mxfp4_convert>);
   module.def("mxfp4_extents", mxfp4_extents);
   module.def("export_as_bf16", export_as_bf16);
   module.def("mark_as_read_only_copy", mark_as_read_only_copy);

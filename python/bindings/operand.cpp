@@ -9,7 +9,7 @@
 namespace tilemul::python {
 namespace {
 
-// Only an index or MXFP4 may be other than floats. The library would name these types its own way.
+// For plain arrays. The library would name these types its own way.
 void require_type(tilemul_dtype dtype, const char* name, Operand::Holds holds) {
   constexpr std::array kNames = {"float32", "float16", "bfloat16", "mxfp4",
                                  "uint8",   "int32",   "int64"};
@@ -31,8 +31,8 @@ void require_type(tilemul_dtype dtype, const char* name, Operand::Holds holds) {
 Operand::Operand(nb::handle description, const char* name, Holds holds) : name_(name) {
   if (PyTuple_Check(description.ptr())) {
     const auto parts = nb::borrow<nb::tuple>(description);
-    if (parts.size() == 3) {
-      read_mxfp4(parts, name);
+    if (parts.size() == 4) {
+      read_quantized(parts, name);
       return;
     }
     read_buffer(parts[0], nb::cast<tilemul_dtype>(parts[1]));
@@ -67,13 +67,15 @@ void Operand::read_buffer(nb::handle object, tilemul_dtype dtype) {
   view_.flags = buffer_.readonly != 0 ? TILEMUL_VIEW_READ_ONLY : 0;
 }
 
-void Operand::read_mxfp4(const nb::tuple& parts, const char* name) {
+void Operand::read_quantized(const nb::tuple& parts, const char* name) {
   data_ = std::make_unique<Operand>(parts[0], "data", Holds::bytes);
   if (!parts[1].is_none()) scales_ = std::make_unique<Operand>(parts[1], "scales", Holds::bytes);
   if (scales_) scales_->require_device_of(*data_);
   view_ = *data_->view();
   if (view_.rank < 1 || view_.rank > TILEMUL_MAX_RANK) refuse(name, " must have 1 to 64 axes");
-  view_.dtype = TILEMUL_MXFP4;
+  view_.dtype = nb::cast<tilemul_dtype>(parts[3]);
+  const tilemul_format* format = tilemul_format_info(view_.dtype);
+  if (format == nullptr) refuse(name, " is in no format of quantised weights");
   view_.layout = nb::cast<std::int32_t>(parts[2]);
   view_.layout_data = scales_ ? scales_->view() : nullptr;
 
@@ -92,7 +94,9 @@ void Operand::read_mxfp4(const nb::tuple& parts, const char* name) {
     view_.rank = last--;
   }
   if (dense == 0) strides_[last] = 1;
-  shape_[last] = shape_[last] / (view_.layout == TILEMUL_LAYOUT_GGUF ? 17 : 16) * 32;
+  // Scales that lie apart take a byte for each group out of a block.
+  const int block_bytes = format->block_bytes - (scales_ ? format->block / format->group : 0);
+  shape_[last] = shape_[last] / block_bytes * format->block;
   view_.shape = shape_.data();
   view_.strides = strides_.data();
 }

@@ -2,7 +2,7 @@
 //
 //   a DLPack capsule
 //   (object with the buffer protocol, tilemul_dtype)
-//   (data, scales or None, layout), where the first two are arrays of bytes, for MXFP4
+//   (data, scales or None, layout, tilemul_dtype), with arrays of bytes, for quantised weights
 //   a PackedHandle
 #pragma once
 
@@ -52,7 +52,7 @@ class Operand {
 
   [[noreturn]] void refuse_device_of(const Operand& other) const;
   void read_buffer(nb::handle object, tilemul_dtype dtype);
-  void read_mxfp4(const nb::tuple& parts, const char* name);
+  void read_quantized(const nb::tuple& parts, const char* name);
 
   const char* name_;
   tilemul_view view_{};

@@ -11,7 +11,7 @@ from tilemul._library import NUMPY, Library
 from tilemul._types import BYTES, NAMES, Shape, choose
 
 Activation = Literal["none", "relu", "gelu", "gelu_tanh", "silu", "sigmoid", "tanh"]
-QuantizeA = Literal["none", "int8", "mxfp4"]
+QuantizeA = Literal["none", "int8", "mxfp4", "auto"]
 
 # alpha, beta, trans_a, trans_b, trans_batch_a, trans_batch_b, activation, quantize_a,
 # flush_subnormals
@@ -20,7 +20,7 @@ Settings = tuple[float, float, bool, bool, bool, bool, int, int, bool]
 _ACTIVATIONS: dict[str | None, int] = {
     None: 0, "none": 0, "relu": 1, "gelu": 2, "gelu_tanh": 3, "silu": 4, "sigmoid": 5, "tanh": 6,
 }  # fmt: skip
-MODE_NAMES = ("none", "int8", "mxfp4")  # of quantize_a, by their codes
+MODE_NAMES = ("none", "int8", "mxfp4", "auto")  # of quantize_a, by their codes
 MODES: dict[str | None, int] = {None: 0} | {name: code for code, name in enumerate(MODE_NAMES)}
 
 

@@ -68,7 +68,7 @@ RAW = RawLibrary()
 
 
 class Weights:
-    """MXFP4 or packed weights, which describe themselves."""
+    """Quantised or packed weights, which describe themselves."""
 
     def _describe(self, library: Library) -> object:
         raise NotImplementedError

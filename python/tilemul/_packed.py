@@ -8,14 +8,17 @@ from typing import Any
 
 import numpy as np
 
-from tilemul import _core, mxfp4
+from tilemul import _core, quantized
 from tilemul._arrays import describe_weights, library_of, torch_library
+from tilemul._formats import FORMAT_OF_CODE, FORMATS, Format
 from tilemul._gpu import GpuLibrary
 from tilemul._library import NUMPY, RAW, Library, Weights
+from tilemul._quantized import Blank, description_of
 from tilemul._types import BYTES, MXFP4, NAMES, Shape
 
-_PICKLE_VERSION = 1
-_ELEMENTS = {"float32": "f4", "float16": "f2", "bfloat16": "u2", "mxfp4": "u1"}
+# Version 2 adds GGUF's formats. The rest is still written as version 1, for older releases to read.
+_PICKLE_VERSIONS = (1, 2)
+_ELEMENTS = {"float32": "f4", "float16": "f2", "bfloat16": "u2"} | dict.fromkeys(FORMATS, "u1")
 
 
 class Packed(Weights):
@@ -57,7 +60,7 @@ class Packed(Weights):
         return _wrap(part, (self._flags[0], False), self._origin)
 
     def __repr__(self) -> str:
-        return f"tilemul.Packed(shape={self._shape}, dtype={NAMES[self._code]})"
+        return f"tilemul.Packed(shape={self._shape}, dtype={self._type_name()})"
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "Packed":
         # Nothing can change the weights, so a copy may share them.
@@ -66,8 +69,8 @@ class Packed(Weights):
     def __reduce__(self) -> tuple[Any, ...]:
         gpu = self._origin if isinstance(self._origin, GpuLibrary) else None
         plain = self._unpack_as(gpu or RAW)
-        name = NAMES[self._code]
-        parts = [plain.data, plain.scales] if self._code == MXFP4 else [plain]
+        name = self._type_name()
+        parts = plain._arrays() if name in FORMATS else [plain]
         if gpu:
             parts = [gpu.download(part).view(_ELEMENTS[name]) for part in parts]
         state = {
@@ -81,13 +84,17 @@ class Packed(Weights):
         if gpu:
             # Its library decides where this is loaded, as by torch.load's map_location.
             state["beside"] = gpu.allocate((0,), BYTES)[0]
-        return _unpickle, (_PICKLE_VERSION, state)
+        return _unpickle, (2 if name in FORMATS and self._code != MXFP4 else 1, state)
 
     def _describe(self, library: Library) -> object:
         return self._handle
 
     def _library(self) -> Library:
         return self._origin
+
+    def _type_name(self) -> str:
+        format = FORMAT_OF_CODE.get(self._code)
+        return format.name if format else NAMES[self._code]
 
     def _given_shape(self) -> Shape:
         shape = list(self._shape)
@@ -98,8 +105,8 @@ class Packed(Weights):
         return tuple(shape)
 
     def _unpack_as(self, library: Library) -> Any:
-        if self._code == MXFP4:
-            blank = mxfp4._Blank(self._given_shape(), "standard", library)
+        if format := FORMAT_OF_CODE.get(self._code):
+            blank = Blank(quantized._kind_of(format), format, self._given_shape(), library)
             self._handle.unpack(blank.description, *self._flags, library)
             return blank.finish()
         array, description = library.allocate(self._given_shape(), self._code)
@@ -115,7 +122,7 @@ def pack(b: Any, *, trans_b: bool = False, trans_batch_b: bool = False) -> Packe
     """Lays constant weights out once, to pass to `matmul` or `gather_matmul` with neither flag.
 
     On the CPU, products of few rows get faster, and a row's bits no longer depend on the other
-    rows. `b` is an array or an `mxfp4.Tensor`. It keeps its type, size and device, and may be
+    rows. `b` is an array or a `quantized.Tensor`. It keeps its type, size and device, and may be
     freed afterwards.
     """
     origin = library_of(b)
@@ -135,6 +142,12 @@ def _wrap(handle: _core.PackedHandle, flags: tuple[bool, bool], origin: Library)
 
         packed._token = token_for(packed, packed._shape)
     return packed
+
+
+def _stored_form(format: Format, shape: Shape) -> tuple[str, list[Shape]]:
+    """The layout of quantised weights in a pickle, and the shapes of their parts."""
+    kind = quantized._kind_of(format)
+    return kind._USUAL_LAYOUT, kind._shapes_of_arrays(format, kind._USUAL_LAYOUT, shape)
 
 
 def _check_fields(state: Any) -> None:
@@ -162,12 +175,12 @@ def _check_fields(state: Any) -> None:
     require("trans_batch_b", lambda x: not x or len(shape) > 2, f"False for the 'shape' {shape}")
     if "beside" in state:
         require("beside", lambda x: hasattr(x, "__dlpack__"), "an array")
-    count = math.prod(shape)
-    sizes = [count * np.dtype(_ELEMENTS[name]).itemsize]
-    if name == "mxfp4":
-        require("shape", lambda x: x[-1] % 32 == 0, "whole blocks of 32 for MXFP4")
-        require("trans_b", lambda x: x or len(shape) == 1, "True for MXFP4")
-        sizes = [count // 2, count // 32]
+    sizes = [math.prod(shape) * np.dtype(_ELEMENTS[name]).itemsize]
+    if format := FORMATS.get(name):
+        block = format.block
+        require("shape", lambda x: x[-1] % block == 0, f"whole blocks of {block} for {name}")
+        require("trans_b", lambda x: x or len(shape) == 1, f"True for {name}")
+        sizes = [math.prod(part) for part in _stored_form(format, tuple(shape))[1]]
     require(
         "parts",
         lambda x: is_list_of(bytes, x) and list(map(len, x)) == sizes,
@@ -177,10 +190,10 @@ def _check_fields(state: Any) -> None:
 
 # Pickles name this function. docs/python.md gives their layout.
 def _unpickle(version: int, state: dict[str, Any]) -> Packed:
-    if version != _PICKLE_VERSION:
+    if version not in _PICKLE_VERSIONS:
         raise ValueError(
-            f"these packed weights have format {version!r}, but this tilemul reads only"
-            f" {_PICKLE_VERSION}: upgrade it"
+            f"these packed weights have format {version!r}, but this tilemul reads only up to"
+            f" {_PICKLE_VERSIONS[-1]}: upgrade it"
         )
     _check_fields(state)
     name, shape, parts = state["dtype"], tuple(state["shape"]), state["parts"]
@@ -197,12 +210,10 @@ def _unpickle(version: int, state: dict[str, Any]) -> Packed:
         return origin.upload(values, code) if isinstance(origin, GpuLibrary) else (values, code)
 
     description: object
-    if name == "mxfp4":
-        data, scales = (
-            load(part, (*shape[:-1], shape[-1] // elements), BYTES)
-            for part, elements in zip(parts, (2, 32), strict=True)
-        )
-        description = data, scales, mxfp4._LAYOUTS["standard"]
+    if format := FORMATS.get(name):
+        layout, shapes = _stored_form(format, shape)
+        arrays = (load(part, extents, BYTES) for part, extents in zip(parts, shapes, strict=True))
+        description = description_of(format, layout, *arrays)
     else:
         description = load(parts[0], shape, NAMES.index(name))
     flags = (state["trans_b"], state["trans_batch_b"])

@@ -51,11 +51,13 @@ def matmul(
     current stream of PyTorch or CuPy, and does not wait for it.
 
     Args:
-        b: An array, the result of `pack`, or an `mxfp4.Tensor`, which needs `trans_b`.
+        b: An array, the result of `pack`, or a `quantized.Tensor`, which needs `trans_b`.
         trans_a, trans_b: Swap the last two axes.
         trans_batch_a, trans_batch_b: First move axis 0 to the last but one.
         bias: Broadcasts to the result. It may be `out` itself, which then accumulates.
-        quantize_a: With MXFP4 weights, what `a` is rounded to inside the call.
+        quantize_a: What `a` is rounded to inside the call: "int8" with quantised weights, or
+            "mxfp4" with MXFP4 ones. "auto" is the fastest way that is no less accurate than
+            "int8". It takes any weights, and with bfloat16 ones may round `a` to bfloat16.
         flush_subnormals: Lets the call take subnormals as zero, which some CPUs do faster. On
             tensors, so does `torch.set_flush_denormal(True)`.
         out: Receives the result, and is returned.

@@ -11,6 +11,7 @@ from models import IDS, llama
 from reference import run_python
 from safetensors.torch import load_file
 
+from tilemul._compute import MODE_NAMES
 from tilemul.torch import Linear, convert, from_pretrained
 
 pytestmark = pytest.mark.filterwarnings("ignore:tilemul did not fully convert")
@@ -117,6 +118,22 @@ def test_the_config_names_version_format_and_mode(tmp_path):
     for load in (from_pretrained, transformers.AutoModel.from_pretrained):
         with pytest.raises(ValueError, match=r"version 3.*upgrade"):
             load(tmp_path)
+
+
+def test_auto_is_saved_with_quantised_weights_and_can_be_asked_of_floats(tmp_path):
+    def modes_of(model):
+        return {MODE_NAMES[layer._mode] for layer in model.modules() if isinstance(layer, Linear)}
+
+    model = saved_llama(tmp_path / "mxfp4", quantize_a="auto")
+    assert model.config.quantization_config["quantize_a"] == "auto"
+    for load in (from_pretrained, transformers.AutoModelForCausalLM.from_pretrained):
+        loaded = load(tmp_path / "mxfp4")
+        assert modes_of(loaded) == {"auto"}
+        assert torch.equal(loaded(IDS).logits, model(IDS).logits)
+    convert(llama(), quantize_a="auto").save_pretrained(tmp_path / "floats")
+    assert "quantization_config" not in (tmp_path / "floats" / "config.json").read_text()
+    assert modes_of(from_pretrained(tmp_path / "floats")) == {"none"}
+    assert modes_of(from_pretrained(tmp_path / "floats", quantize_a="auto")) == {"auto"}
 
 
 def test_each_layer_keeps_its_own_form_and_mode(tmp_path):

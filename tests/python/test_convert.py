@@ -14,6 +14,7 @@ from safetensors.torch import load_file
 from torch import nn
 
 import tilemul
+from tilemul._compute import MODE_NAMES
 from tilemul.torch import Linear, convert
 
 
@@ -222,6 +223,47 @@ def test_a_second_conversion_adds_what_it_asks_for():
         model = convert(convert(mlp(), **first), weights="mxfp4", quantize_a="int8")
         assert repr(convert(model, pack=False)) == repr(expected)
         assert torch.equal(model(X), expected(X))
+
+
+@pytest.fixture
+def modes_of(monkeypatch):
+    """The quantize_a that each layer passes to the library. On most CPUs, results cannot tell."""
+
+    def run(model):
+        seen, multiply = [], tilemul._core.multiply
+
+        def spy(*arguments):
+            seen.append(MODE_NAMES[arguments[4][7]])
+            return multiply(*arguments)
+
+        with monkeypatch.context() as patch:
+            patch.setattr(tilemul._core, "multiply", spy)
+            model(X)
+        return seen
+
+    return run
+
+
+@pytest.mark.parametrize("options", [{}, {"pack": False}, {"weights": "mxfp4"}])
+def test_auto_goes_with_any_weights_and_stays(options, modes_of):
+    model = convert(mlp(), **options)
+    expected = model(X)
+    assert modes_of(model) == ["none", "none"]
+    convert(model, quantize_a="auto", **options)
+    torch.testing.assert_close(model(X), expected, rtol=0, atol=0.01)
+    built = Linear(32, 4, quantize_a="auto", **options)
+    assert modes_of(built) == ["auto"]
+    built.weight = nn.Parameter(torch.ones(4, 32))
+    assert modes_of(built) == ["auto"]
+    for again in ({}, {"weights": "mxfp4"}):
+        assert modes_of(convert(model, **again)) == ["auto", "auto"]
+
+
+@pytest.mark.filterwarnings("ignore:tilemul did not fully convert")
+@pytest.mark.parametrize(("mode", "of_floats"), [("auto", "auto"), ("int8", "none")])
+def test_layers_that_stay_floats_take_only_auto(mode, of_floats, modes_of):
+    model = nn.Sequential(nn.Linear(32, 5), nn.Linear(5, 2))
+    assert modes_of(convert(model, weights="mxfp4", quantize_a=mode)) == [mode, of_floats]
 
 
 def test_bad_options_change_nothing():

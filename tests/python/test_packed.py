@@ -112,5 +112,5 @@ def test_a_damaged_field_is_named(quantized):
 
 def test_a_later_format_is_refused():
     load, (_, state) = tilemul.pack(integers((2, 2))).__reduce__()
-    with pytest.raises(ValueError, match="format 2"):
-        load(2, state)
+    with pytest.raises(ValueError, match="format 3"):
+        load(3, state)

@@ -8,8 +8,9 @@ import torch
 from torch import Tensor
 from torch.autograd import forward_ad
 
-from tilemul import mxfp4
+from tilemul import quantized
 from tilemul._compute import Settings, compute
+from tilemul._formats import format_named
 from tilemul._library import Weights
 from tilemul._packed import Packed
 from tilemul._torch.library import DTYPES, FLOATS
@@ -75,9 +76,14 @@ without_gradient = quick_apply(WithoutGradient)
 
 def _as_tensors(b: Any) -> tuple[Any, Tensor | None, str]:
     """The operator's b, scales and layout."""
-    if isinstance(b, mxfp4.Tensor):
+    if isinstance(b, quantized.Tensor):
         return b.data, b.scales, b.layout
     return (b._token, None, "token") if isinstance(b, Packed) else (b, None, "strided")
+
+
+def _as_quantized(b: Tensor, scales: Tensor | None, layout: str, format: str) -> quantized.Tensor:
+    known = format_named(format)
+    return quantized._kind_of(known)._view(known, layout, b, scales)
 
 
 def _are_tensors(a: Any, b: Any) -> bool:
@@ -96,8 +102,9 @@ def _traced(
     dtype = DTYPES[code] if code >= 0 else (a if out is None else out).dtype
     if out is not None and out.dtype != dtype:
         raise TypeError(f"out is {out.dtype}, but out_dtype is {NAMES[code]}")
+    format = (b.format,) if isinstance(b, quantized.Tensor) else ()
     result = torch.ops.tilemul.matmul(
-        a, *_as_tensors(b), bias, index, *settings[:-1], dtype, settings[-1], number
+        a, *_as_tensors(b), bias, index, *settings[:-1], dtype, settings[-1], number, *format
     )
     if out is None:
         return result
@@ -125,14 +132,18 @@ def _matmul(
     dtype: torch.dtype,
     flush_subnormals: bool = False,
     number_as_bias: float | None = None,
+    format: str = "mxfp4",
 ) -> Tensor:
-    """`layout` says what `b` is: "strided", a "token", or the data of that MXFP4 layout."""
+    """`layout` says what `b` is: "strided", a "token", or the data of `format` in that layout.
+
+    Exported programs from before there were other formats name none, so it has a default.
+    """
     refuse_onnx_export()
     operand: Tensor | Weights = b
     if layout == "token":
         operand = weights_for(b)
     elif layout != "strided":
-        operand = mxfp4._view(b, scales, layout)
+        operand = _as_quantized(b, scales, layout, format)
     flags = (trans_a, trans_b, trans_batch_a, trans_batch_b)
     settings = (alpha, beta, *flags, activation, quantize_a, flush_subnormals)
     addend = bias if number_as_bias is None else number_as_bias
@@ -171,10 +182,12 @@ def _matmul_shape(
     dtype: torch.dtype,
     flush_subnormals: bool = False,
     number_as_bias: float | None = None,
+    format: str = "mxfp4",
 ) -> Tensor:
     refuse_onnx_export()
     # The library checks the sizes when the graph runs.
-    stored = b.shape if layout in ("strided", "token") else mxfp4._view(b, scales, layout).shape
+    is_quantized = layout not in ("strided", "token")
+    stored = _as_quantized(b, scales, layout, format).shape if is_quantized else b.shape
     left = _permuted(a.shape, trans_a, trans_batch_a)
     right = _permuted(stored, trans_b, trans_batch_b)
     batch = () if index is not None else torch.broadcast_shapes(left[:-2], right[:-2])  # type: ignore[no-untyped-call]

@@ -13,6 +13,7 @@ from tilemul.torch._config import record_format
 from tilemul.torch._layers import BLOCK, Linear, mode_of, prepared
 from tilemul.torch._leftovers import Leftovers
 from tilemul.torch._memory import overlapping_groups, release
+from tilemul.torch._rows import mode_for_floats
 from tilemul.torch._weight import is_mxfp4, is_packed
 
 Model = TypeVar("Model", bound=nn.Module)
@@ -63,11 +64,9 @@ def convert_layers(
     released: set[int] = set()
     for name, layer in layers:
         old = layer.weight
-        if is_mxfp4(old):
+        if is_mxfp4(old) or (is_packed(old) and not to_mxfp4):
             if mode != 0:
                 layer._mode = mode  # type: ignore[assignment]
-            continue
-        if is_packed(old) and not to_mxfp4:
             continue
         if reason := _obstacle(layer):
             leftovers.add_layer(name, f"left as they are, since {reason}")
@@ -78,10 +77,11 @@ def convert_layers(
             cause = "their weights are tied" if tied else f"in_features is no multiple of {BLOCK}"
             leftovers.add_layer(name, f"not quantised, since {cause}")
         weight = prepared(old, quantize, pack and not tied)
+        earlier = mode_for_floats(layer._mode) if isinstance(layer, Linear) else 0
         # The module stays the same object, so its hooks and all references to it stay too.
         layer.__class__ = Linear
         layer.weight = weight
-        layer._mode = mode if quantize else 0  # type: ignore[assignment]
+        layer._mode = (mode if quantize else mode_for_floats(mode)) or earlier  # type: ignore[assignment]
         if weight is not old and not is_packed(old):
             released.add(old.untyped_storage().data_ptr())
             when_replaced(old)

@@ -14,7 +14,7 @@ from tilemul._types import F32, choose
 from tilemul.torch import _format
 from tilemul.torch._entry import entries_of
 from tilemul.torch._lazy import Lazy
-from tilemul.torch._rows import autocast_code, multiply_rows
+from tilemul.torch._rows import autocast_code, mode_for_floats, multiply_rows
 from tilemul.torch._weight import DEVICE_TYPES, Weight, as_parameter, is_mxfp4, is_packed
 
 BLOCK = 32
@@ -25,7 +25,7 @@ def mode_of(weights: str | None, quantize_a: str | None) -> int:
     if weights not in (None, "mxfp4"):
         raise ValueError(f"weights is {weights!r}, but must be None or 'mxfp4'")
     mode = choose(MODES, quantize_a, "quantize_a")
-    if mode != 0 and weights is None:
+    if weights is None and mode != mode_for_floats(mode):
         raise ValueError(f"quantize_a is {quantize_a!r}, which needs weights='mxfp4'")
     return mode
 
@@ -33,7 +33,7 @@ def mode_of(weights: str | None, quantize_a: str | None) -> int:
 class Layer(nn.Module):
     """Saves and loads each Weight as floats, or as _format.py says."""
 
-    _mode: int  # the code of quantize_a
+    _mode: int = 0  # the code of quantize_a
 
     # Of a layer built on the meta device: whether each weight is to be MXFP4, and to be packed.
     _awaited: Mapping[str, tuple[bool, bool]] = {}
@@ -144,7 +144,7 @@ class Linear(Layer, nn.Linear):
 
     Args:
         weights: "mxfp4" rounds the weights to 4 bits. `in_features` must be a multiple of 32.
-        quantize_a: With MXFP4 weights, what the input is rounded to: None, "int8" or "mxfp4".
+        quantize_a: As for `matmul`: "auto" with any weights, or "int8" or "mxfp4" with MXFP4 ones.
         pack: Lay the weights out for the kernels. `weight` is then read-only.
     """
 
@@ -187,7 +187,7 @@ class Linear(Layer, nn.Linear):
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name == "weight" and not is_mxfp4(value):
-            self._mode = 0  # only MXFP4 weights take a quantised input
+            self._mode = mode_for_floats(self._mode)
         super().__setattr__(name, value)
 
     def extra_repr(self) -> str:

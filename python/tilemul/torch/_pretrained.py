@@ -16,6 +16,7 @@ from tilemul._types import float_code
 from tilemul.torch._config import METHOD
 from tilemul.torch._convert import convert_layers
 from tilemul.torch._layers import mode_of
+from tilemul.torch._rows import mode_for_floats
 from tilemul.torch._weight import is_mxfp4
 from tilemul.torch._when_imported import when_imported
 
@@ -51,7 +52,7 @@ def from_pretrained(
     Args:
         name_or_path: A folder, or a model on the Hub.
         dtype: Of the activations and the float weights, if not the checkpoint's.
-        quantize_a: For the MXFP4 layers, if not what they were saved with.
+        quantize_a: For the MXFP4 layers, if not what they were saved with. "auto" is for all.
         pack: As for `Linear`.
         progress: Show a progress bar.
         options: For transformers' `from_pretrained`, such as `revision` or `attn_implementation`.
@@ -89,11 +90,11 @@ def from_pretrained(
         model, report = factory.from_pretrained(
             source, config=config, dtype=dtype or "auto", output_loading_info=True, **options
         )
-        left = convert_layers(model, False, 0, pack)
+        left = convert_layers(model, False, mode_for_floats(mode), pack)
 
     if any(map(is_mxfp4, model.parameters())):
         _require_whole(source, report)
-    elif mode != 0:
+    elif mode != mode_for_floats(mode):
         raise ValueError(f"quantize_a is {quantize_a!r}, but {source} has no MXFP4 weights")
     if theirs and getattr(model.config, "quantization_config", None) == {"quant_method": "mxfp4"}:
         model.config.quantization_config = theirs

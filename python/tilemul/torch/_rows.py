@@ -7,7 +7,7 @@ from torch import Tensor
 
 from tilemul import _core, mxfp4
 from tilemul._arrays import describe_weights
-from tilemul._compute import MODE_NAMES, settings_of
+from tilemul._compute import MODE_NAMES, MODES, settings_of
 from tilemul._packed import Packed
 from tilemul._torch import ops
 from tilemul._torch.describe import describe_tensor
@@ -17,6 +17,8 @@ from tilemul._torch.tokens import weights_for
 from tilemul.torch._by_expert import multiply_by_expert
 
 Held = Packed | mxfp4.Tensor
+
+AUTO = MODES["auto"]  # the one rounding mode that float weights take
 
 _SETTINGS = [
     [settings_of(trans_b=trans_b, quantize_a=mode) for mode in MODE_NAMES]
@@ -58,6 +60,10 @@ def _compute_rows(x: Tensor, operand: Any, bias: Any, index: Any, mode: int, cod
     return result
 
 
+def mode_for_floats(mode: int) -> int:
+    return mode if mode == AUTO else 0
+
+
 def autocast_code(x: object) -> int:
     kind = "cuda" if isinstance(x, Tensor) and x.is_cuda else "cpu"
     return DTYPES.index(torch.get_autocast_dtype(kind)) if torch.is_autocast_enabled(kind) else -1
@@ -71,7 +77,7 @@ def multiply_rows(
     if is_symbolic and not isinstance(x, torch.fx.Proxy):
         raise TypeError(f"the input is a {type(x).__name__}, but must be a tensor")
     holder = weight if isinstance(weight, HasOperand) else None
-    if holder is None:  # floats may have taken the place of MXFP4
+    if holder is None and mode != AUTO:  # floats may have taken the place of MXFP4
         mode = 0
     if may_have_tangents():
         ops.refuse_tangents(x, weight, bias)

@@ -87,6 +87,19 @@ def test_the_operators_fakes_are_on_the_gpu():
     assert not stand_in.take_work()
 
 
+def test_formats_that_only_the_cpu_has_are_refused_by_name(stream):
+    x, blocks = tensor(2, 32), torch.zeros(4, 34, dtype=torch.uint8).to("cuda:1")
+    weights = tilemul.quantized.from_gguf(blocks, "q8_0")
+    for attempt in (
+        lambda: tilemul.matmul(x, weights, trans_b=True),
+        lambda: tilemul.pack(weights, trans_b=True),
+        lambda: tilemul.quantized.quantize(x, "q8_0"),
+        weights.dequantize,
+    ):
+        with pytest.raises(TypeError, match="q8_0, which only the CPU takes"):
+            attempt()
+
+
 def test_a_copied_token_is_refused():
     token = tilemul.torch.Linear(8, 5).to("cuda:1").weight.token
     with pytest.raises(ValueError, match="copied"):

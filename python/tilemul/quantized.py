@@ -1,0 +1,52 @@
+"""Quantised weights: GGUF's block formats, and MXFP4.
+
+w = tilemul.quantized.from_gguf(tensor.data, tensor.tensor_type)   # of a gguf.GGUFReader
+y = tilemul.matmul(x, w, trans_b=True, quantize_a="auto")
+"""
+
+import enum
+from typing import Any
+
+from tilemul import _arrays, _core, _formats, _quantized, mxfp4
+from tilemul._quantized import Tensor
+
+__all__ = ["Tensor", "from_gguf", "quantize"]
+
+# The formats that have layouts besides GGUF's.
+_KINDS: dict[str, type[Tensor]] = {"mxfp4": mxfp4.Tensor}
+
+
+def from_gguf(blocks: Any, format: str | enum.Enum) -> Tensor:
+    """A view of GGUF's blocks, which copies nothing.
+
+    Args:
+        blocks: uint8, [..., N, bytes of a row], as `gguf.GGUFReader` gives them.
+        format: A name in any case, such as "Q4_K", or a `gguf.GGMLQuantizationType`.
+    """
+    known = _formats.format_named(format)
+    return _kind_of(known)._view(known, "gguf", blocks)
+
+
+def quantize(x: Any, format: str | enum.Enum) -> Tensor:
+    """Rounds floats of [..., N, K] to a format, in arrays of `x`'s kind.
+
+    K must be a multiple of the format's block. A block that holds NaN or infinity, or a value
+    beyond the format's range, becomes all NaN.
+
+    Args:
+        format: As for `from_gguf`. Only some formats have a quantiser, and the error lists them.
+    """
+    known = _formats.format_named(format)
+    if not known.can_quantize:
+        names = ", ".join(name for name, each in _formats.FORMATS.items() if each.can_quantize)
+        raise ValueError(f"format is {known.name}, but tilemul can quantise only to {names}")
+    library = _arrays.library_of(x)
+    source = library.describe(x, "x")
+    shape = _quantized.shape_to_quantize(source, known)
+    blank = _quantized.Blank(_kind_of(known), known, shape, library)
+    _core.quantize(source, blank.description, library)
+    return blank.finish()
+
+
+def _kind_of(format: _formats.Format) -> type[Tensor]:
+    return _KINDS.get(format.name, Tensor)
