@@ -22,6 +22,7 @@ add_library(tilemul_test_harness STATIC EXCLUDE_FROM_ALL
   harness/call.cpp
   harness/executors.cpp
   harness/gather_regimes.cpp
+  harness/gguf.cpp
   harness/guarded_memory.cpp
   harness/index.cpp
   harness/invariance.cpp
@@ -42,7 +43,8 @@ target_link_libraries(tilemul_test_harness PUBLIC GTest::gmock GTest::gtest Thre
 target_compile_options(tilemul_test_harness PRIVATE -O1)
 target_precompile_headers(tilemul_test_harness PRIVATE <gtest/gtest.h> <random>)
 # This arithmetic takes far longer than the library that it checks.
-set_source_files_properties(harness/array.cpp harness/byte_operand.cpp harness/layout.cpp
+set_source_files_properties(harness/array.cpp harness/byte_operand.cpp harness/gguf.cpp
+                            harness/layout.cpp
                             harness/mxfp4.cpp harness/mxfp4_layout.cpp harness/numbers.cpp
                             harness/reference.cpp
                             PROPERTIES COMPILE_OPTIONS -O3 SKIP_PRECOMPILE_HEADERS ON)

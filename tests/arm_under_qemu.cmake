@@ -15,7 +15,7 @@ foreach(suite Activations.* Pack.* Workspace.* Precision.YIsRounded* Precision.E
 endforeach()
 foreach(set neon_dotprod neon_i8mm)
   list(APPEND left_out Gather*/${set} Mxfp4Quantize.*/${set} Mxfp4Dequantize.*/${set} Mxfp4Pack.*/${set}
-                       */${set}_floats_* */${set}_widened_*)
+                       Auto.*/${set})
 endforeach()
 list(JOIN left_out ":" left_out)
 

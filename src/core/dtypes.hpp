@@ -25,7 +25,7 @@ struct DType {
   }
 
   const char* name = nullptr;
-  Accepts role{};
+  Accepts role = Accepts::floats;
   std::int64_t stride_unit = 1;                 // in bytes
   formats::Type type = formats::Type::f32;      // of floats
   const formats::Descriptor* format = nullptr;  // of quantised weights

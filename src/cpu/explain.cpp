@@ -27,9 +27,9 @@ std::string describe(const quantized::Plan& plan) {
   const char* form = "bytes";
   if (plan.family == quantized::Family::f32_panel) form = "f32";
   if (plan.family == quantized::Family::bf16_panel) form = "pairs of bf16";
-  return concat("the weights are ", 
-                !plan.route->decodes() ? "decoded in registers"
-                                              : concat("decoded to ", form, " in cache"));
+  return concat("the weights are ", !plan.route->decodes()
+                                        ? "decoded in registers"
+                                        : concat("decoded to ", form, " in cache"));
 }
 
 std::string describe(const core::Problem& problem, const std::string& weights) {

@@ -5,7 +5,8 @@ namespace tilemul::cpu {
 constexpr Tuning kPortableTuning{};
 
 // Measured on AMD's Zen 3.
-constexpr Tuning kAvx2Tuning{.prefetch = {.rows_in_streams_per_byte = 2}, .quantized = {.narrow_int8_passes = 1}};
+constexpr Tuning kAvx2Tuning{.prefetch = {.rows_in_streams_per_byte = 2},
+                             .quantized = {.narrow_int8_passes = 1}};
 
 // Measured on Zen 4. A tile is four times as wide as AVX2's, and so sooner done with its
 // sums, which deeper chunks make up for.

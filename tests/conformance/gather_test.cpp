@@ -149,8 +149,8 @@ void check_random(Target& target, int count, const std::function<Sizes(Random&)>
   for (const std::uint64_t seed : seeds(count)) {
     Random random(seed);
     Sizes sizes = draw_sizes(random);
-    const Weights weights = random.one_in(2) ? Weights::floats : Weights::mxfp4;
-    if (weights == Weights::mxfp4) {
+    const DType weights = random.one_in(2) ? DType::f32 : DType::mxfp4;
+    if (weights == DType::mxfp4) {
       sizes.k += -sizes.k & (kBlock - 1);
       if (random.one_in(3)) sizes.n += -sizes.n & 15;
     }

@@ -49,7 +49,8 @@ void expect_configuration_kept(const Target& amx, const Product& product, const 
 TEST_F(Amx, WorksUnderAnyConfigurationAndLeavesItAsFound) {
   const Product product = make_product({"strips", 1, 100, 300, 600}, Values::integers, DType::bf16);
   expect_configuration_kept(target(), product, "amx outer bf16-pairs");
-  for (const auto& [m, kernel] : {std::pair{3, "amx pairs mxfp4"}, {100, "amx paired mxfp4"}}) {
+  for (const auto& [m, kernel] :
+       {std::pair{3, "amx bf16-direct mxfp4"}, {100, "amx bf16-panel mxfp4"}}) {
     const Product mxfp4 = make_mxfp4_product({"strips", 1, m, 300, 608}, Values::integers,
                                              QuantizeA::none, DType::bf16);
     expect_configuration_kept(target(), mxfp4, kernel);
@@ -107,7 +108,7 @@ TEST_F(Amx, RandomProductsOfSeveralStripsChunksAndBlocks) {
     };
     const bool gather = seed % 4 == 0;
     const Sizes sizes{gather ? Shape{3} : random_batch(random, 1, 2), size(0), size(1), size(2)};
-    Product product = (gather ? random_gather : random_product)(random, sizes, Weights::floats);
+    Product product = (gather ? random_gather : random_product)(random, sizes, DType::f32);
     for (Array* operand : {&product.a, &product.b}) {
       operand->type = DType::bf16;
       for (double& value : operand->values) value = round_to(DType::bf16, value);

@@ -121,7 +121,8 @@ TEST_F(Permission, WaitsForACallThatNeedsTiles) {
     system.agrees = agrees;
     EXPECT_THAT(plan(64, DType::bf16, bf16),
                 HasSubstr(agrees ? "amx outer bf16-pairs" : "avx512-vnni "));
-    EXPECT_THAT(plan(1, DType::bf16, blocks), HasSubstr(agrees ? "amx pairs" : "avx512-vnni "));
+    EXPECT_THAT(plan(1, DType::bf16, blocks),
+                HasSubstr(agrees ? "amx bf16-direct" : "avx512-vnni "));
   }
   system.requests = 0;
   gather_workspace_size(context, View(none, DType::bf16, {64, 512}),

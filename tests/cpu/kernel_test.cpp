@@ -1,9 +1,9 @@
 // Every kernel of the table, forced, on whole tiles and on each kind of edge.
 #include "api/support.hpp"
 #include "harness/call.hpp"
+#include "harness/targets.hpp"
 
 #include <algorithm>
-#include <cctype>
 #include <set>
 
 namespace tilemul::test {
@@ -32,13 +32,10 @@ class Kernel : public ::testing::TestWithParam<support::KernelInfo> {
   const Target target_{GetParam().name, support::context_with_kernel(GetParam())};
 };
 
-INSTANTIATE_TEST_SUITE_P(, Kernel, ::testing::ValuesIn(support::kernels()),
+INSTANTIATE_TEST_SUITE_P(, Kernel,
+                         ::testing::ValuesIn(kernels_for({DType::f32, DType::f16, DType::bf16})),
                          [](const auto& instance) {
-                           std::string name = instance.param.name;
-                           std::replace_if(
-                               name.begin(), name.end(),
-                               [](unsigned char c) { return std::isalnum(c) == 0; }, '_');
-                           return name;
+                           return test_name_of({instance.param.name, 0});
                          });
 
 TEST_P(Kernel, IsForcedAndExactOnTilesAndEdges) {
@@ -136,7 +133,7 @@ TEST(KernelTable, EachInstructionSetReadsEachTypeInBothLayouts) {
   std::set<std::string> names;
   std::set<std::string> sets;
   std::set<std::tuple<std::string, DType, bool>> kinds;
-  for (const support::KernelInfo& kernel : support::kernels()) {
+  for (const support::KernelInfo& kernel : kernels_for({DType::f32, DType::f16, DType::bf16})) {
     EXPECT_TRUE(names.insert(kernel.name).second) << kernel.name << " is listed twice";
     if (kernel.a != DType::f32) continue;
     sets.insert(kernel.isa);

@@ -9,7 +9,7 @@
 namespace tilemul::test {
 namespace {
 
-TILEMUL_TARGET_SUITE(Mxfp4Addresses, cpu_mxfp4_target_names());
+TILEMUL_TARGET_SUITE(Mxfp4Addresses, cpu_quantized_target_names());
 
 constexpr std::int64_t kFar = std::int64_t{1} << 31;
 constexpr std::int64_t kParts = 3;

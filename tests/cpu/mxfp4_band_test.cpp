@@ -11,7 +11,7 @@
 namespace tilemul::test {
 namespace {
 
-TILEMUL_TARGET_SUITE(Mxfp4Bands, cpu_mxfp4_target_names());
+TILEMUL_TARGET_SUITE(Mxfp4Bands, cpu_quantized_target_names());
 
 Target with_smallest_bands(const std::string& isa) {
   cpu::Machine machine(cpu::instruction_set_named(isa, "the test"), cpu::Caches{});
@@ -37,7 +37,7 @@ TEST_P(Mxfp4Bands, RandomProductsGiveTheSameBitsOnAnyThreads) {
                       random.between(1, 10) * kBlock};
     banded.context.set_num_threads(random.pick(std::array{1, 2, 5}));
     expect_as_in_one_band(target_, banded,
-                          (gather ? random_gather : random_product)(random, sizes, Weights::mxfp4));
+                          (gather ? random_gather : random_product)(random, sizes, DType::mxfp4));
   }
 }
 

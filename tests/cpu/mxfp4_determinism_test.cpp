@@ -12,7 +12,7 @@
 namespace tilemul::test {
 namespace {
 
-TILEMUL_TARGET_SUITE(Mxfp4Determinism, cpu_mxfp4_target_names());
+TILEMUL_TARGET_SUITE(Mxfp4Determinism, cpu_quantized_target_names());
 
 using Order = HostExecutor::Order;
 

@@ -2,9 +2,9 @@
 #include "api/support.hpp"
 #include "harness/call.hpp"
 #include "harness/mxfp4_regimes.hpp"
+#include "harness/targets.hpp"
 
 #include <algorithm>
-#include <cctype>
 #include <set>
 
 namespace tilemul::test {
@@ -18,7 +18,7 @@ struct KernelAndMode {
 // The integer kernels serve both quantised modes.
 std::vector<KernelAndMode> kernels_and_modes() {
   std::vector<KernelAndMode> all;
-  for (const support::KernelInfo& kernel : support::mxfp4_kernels()) {
+  for (const support::KernelInfo& kernel : kernels_for({DType::mxfp4})) {
     all.push_back({kernel, kernel.quantize_a});
     if (kernel.quantize_a == QuantizeA::int8) all.push_back({kernel, QuantizeA::mxfp4});
   }
@@ -57,13 +57,12 @@ class Mxfp4Kernel : public ::testing::TestWithParam<KernelAndMode> {
   std::size_t turn_ = 0;  // of the layouts
 };
 
-INSTANTIATE_TEST_SUITE_P(
-    , Mxfp4Kernel, ::testing::ValuesIn(kernels_and_modes()), [](const auto& instance) {
-      std::string name = instance.param.kernel.name + "_quantize_" + name_of(instance.param.mode);
-      std::replace_if(
-          name.begin(), name.end(), [](unsigned char c) { return std::isalnum(c) == 0; }, '_');
-      return name;
-    });
+INSTANTIATE_TEST_SUITE_P(, Mxfp4Kernel, ::testing::ValuesIn(kernels_and_modes()),
+                         [](const auto& instance) {
+                           return test_name_of({instance.param.kernel.name + "_quantize_" +
+                                                    name_of(instance.param.mode),
+                                                0});
+                         });
 
 TEST_P(Mxfp4Kernel, IsForcedAndExactInEachForm) {
   for_each_form_of_weights(product_of(rows_, 16 * columns_, 4), [&](const Product& product) {
@@ -173,31 +172,30 @@ TEST_P(Mxfp4Kernel, IsExactForEveryCodeWithEveryScale) {
 }
 
 TEST(Mxfp4KernelTable, Bf16ATakesPairsWhereTheSetHasThem) {
-  for (const support::KernelInfo& kernel : support::mxfp4_kernels()) {
+  for (const support::KernelInfo& kernel : kernels_for({DType::mxfp4})) {
     if (kernel.a != DType::bf16) continue;
     const Target target{kernel.isa, support::context_with_isa(kernel.isa)};
     for (const DType type : kTypes) {
       const Product product = make_mxfp4_product({"rows", 1, 8 * kernel.rows, 64, 64},
                                                  Values::integers, QuantizeA::none, type);
       const std::string plan = Call(target, product).explain();
-      EXPECT_EQ(plan.starts_with(kernel.isa + " pair"), type == DType::bf16) << plan;
+      EXPECT_EQ(plan.starts_with(kernel.isa + " bf16-"), type == DType::bf16) << plan;
     }
   }
 }
 
 TEST(Mxfp4KernelTable, EachTableHasFloatAndIntegerKernels) {
   std::set<std::string> names;
-  for (const support::KernelInfo& kernel : support::kernels()) names.insert(kernel.name);
-  std::set<std::pair<std::string, QuantizeA>> kinds;
-  for (const support::KernelInfo& kernel : support::mxfp4_kernels()) {
+  for (const support::KernelInfo& kernel : support::kernels()) {
     EXPECT_TRUE(names.insert(kernel.name).second) << kernel.name << " is listed twice";
-    EXPECT_EQ(kernel.weights, DType::mxfp4) << kernel.name;
+  }
+  std::set<std::pair<std::string, QuantizeA>> kinds;
+  for (const support::KernelInfo& kernel : kernels_for({DType::mxfp4})) {
     if (kernel.a == DType::f32) kinds.emplace(kernel.isa, kernel.quantize_a);
   }
   // A table that several sets share is listed once, under the plainest.
-  EXPECT_FALSE(kinds.empty());
+  EXPECT_TRUE(kinds.contains({"portable", QuantizeA::none}));
   for (const auto& [isa, mode] : kinds) {
-    EXPECT_TRUE(kinds.contains({isa, QuantizeA::none})) << isa;
     EXPECT_TRUE(kinds.contains({isa, QuantizeA::int8})) << isa;
   }
 }

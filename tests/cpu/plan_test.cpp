@@ -15,6 +15,7 @@
 #include "cpu/packing.hpp"
 #include "cpu/quantized/plan.hpp"
 #include "cpu/route.hpp"
+#include "formats/list.hpp"
 
 namespace tilemul::test {
 namespace {
@@ -43,17 +44,21 @@ Problem product(std::int64_t m, std::int64_t n, std::int64_t k, Type type, Layou
   return problem;
 }
 
-// The same product on MXFP4 weights, with K rounded up to whole blocks.
-Problem with_mxfp4(Problem problem, core::QuantizeA mode) {
-  problem.k = (problem.k / 32 + 1) * 32;
-  problem.quantized = formats::mx::Matrix{};
+// The same product on quantised weights, with K rounded up to whole blocks. Format 0 is MXFP4.
+Problem with_format(Problem problem, core::QuantizeA mode, std::size_t index = 0) {
+  const formats::Descriptor& format = formats::kFormats[index % formats::kFormats.size()];
+  problem.k = (problem.k / format.block + 1) * format.block;
+  problem.quantized = formats::QuantizedMatrix{};
+  problem.quantized->format = &format;
   problem.quantized->layout =
-      problem.b_is_packed ? formats::mx::Layout::packed : formats::mx::Layout::standard;
+      format.has_side_arrays ? formats::Layout::standard : formats::Layout::gguf;
+  if (problem.b_is_packed) problem.quantized->layout = formats::Layout::packed;
   problem.quantize_a = mode;
   return problem;
 }
 
-constexpr std::array kModes{core::QuantizeA::none, core::QuantizeA::int8};
+constexpr std::array kModes{core::QuantizeA::none, core::QuantizeA::int8,
+                            core::QuantizeA::automatic};
 
 // The share of the cores' time that is not spent waiting for the last round of items.
 double busy_share(std::int64_t items, int cores) {
@@ -338,10 +343,10 @@ TEST(Plan, LargeProductsOfEveryRegimeOccupy64Cores) {
   }
 }
 
-TEST(Plan, Mxfp4ScratchIsSmallBesidePreparedA) {
+TEST(Plan, QuantizedScratchIsSmallBesidePreparedA) {
   for_random_problems([](const Problem& floats, const cpu::Machine& machine) {
     for (const core::QuantizeA mode : kModes) {
-      const Problem problem = with_mxfp4(floats, mode);
+      const Problem problem = with_format(floats, mode, floats.m + floats.n);
       const cpu::quantized::Plan plan = cpu::quantized::make_plan(problem, machine, 64);
       EXPECT_LE(plan.scratch.size, 1 << 20);
       EXPECT_LE(plan.a_matrix_bytes, 2 * 4 * problem.m * problem.k);
@@ -356,7 +361,7 @@ TEST(Plan, Mxfp4LayersOccupy64Cores) {
                                     product(1, 5760, 2879, Type::bf16, Layout::nk),
                                     product(64, 7168, 2047, Type::bf16, Layout::packed),
                                     product(2048, 512, 2879, Type::bf16, Layout::packed)}) {
-        const Problem problem = with_mxfp4(floats, mode);
+        const Problem problem = with_format(floats, mode);
         const cpu::quantized::Plan plan = cpu::quantized::make_plan(problem, machine, 64);
         EXPECT_EQ(plan.workers, 64);
         EXPECT_GE(busy_share(plan.items, 64), 0.8) << explain(problem, machine, plan);
@@ -369,19 +374,19 @@ TEST(Plan, Mxfp4LayersOccupy64Cores) {
 TEST(Plan, NoExpertNeedsMoreScratchThanTheBound) {
   for_random_problems([](const Problem& problem, const cpu::Machine& machine) {
     if (problem.batch.count() > 1) return;
-    const Problem mxfp4 = with_mxfp4(problem, kModes[problem.n % 2]);
+    const Problem quantized = with_format(problem, kModes[problem.n % 3], problem.k);
     const std::int64_t float_bound = cpu::most_worker_scratch(problem, machine);
-    const std::int64_t mxfp4_bound = cpu::quantized::most_worker_scratch(mxfp4, machine);
+    const std::int64_t quantized_bound = cpu::quantized::most_worker_scratch(quantized, machine);
     Problem float_group = problem;
-    Problem mxfp4_group = mxfp4;
+    Problem quantized_group = quantized;
     const std::int64_t any_rows = 0;
-    float_group.row_map = mxfp4_group.row_map = &any_rows;
+    float_group.row_map = quantized_group.row_map = &any_rows;
     for (std::int64_t rows = problem.m; rows > 0; rows = rows * 7 / 8) {
-      float_group.m = mxfp4_group.m = rows;
+      float_group.m = quantized_group.m = rows;
       for (const int threads : {1, 4}) {
         EXPECT_LE(make_plan(float_group, machine, threads).scratch.size, float_bound) << rows;
-        EXPECT_LE(cpu::quantized::make_plan(mxfp4_group, machine, threads).scratch.size,
-                  mxfp4_bound)
+        EXPECT_LE(cpu::quantized::make_plan(quantized_group, machine, threads).scratch.size,
+                  quantized_bound)
             << rows;
       }
     }

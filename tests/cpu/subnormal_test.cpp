@@ -10,7 +10,7 @@ namespace tilemul::test {
 namespace {
 
 TILEMUL_SUITE_ON_CPU_TARGETS(FlushSubnormals);
-TILEMUL_TARGET_SUITE(Mxfp4FlushSubnormals, cpu_mxfp4_target_names());
+TILEMUL_TARGET_SUITE(Mxfp4FlushSubnormals, cpu_quantized_target_names());
 
 Array flushed(const Target& target, const Product& product, const Executor* executor = nullptr) {
   Call call(target, product);

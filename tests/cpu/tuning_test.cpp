@@ -16,7 +16,7 @@ TEST(Tuning, EachTableGivesTheSameExactSums) {
     cpu::InstructionSet isa = *cpu::usable_instruction_sets().front();
     isa.tuning = tuning;
     isa.pairs = nullptr;  // so that bf16 is widened
-    isa.mx_pairs = nullptr;
+    isa.quantized_bf16 = nullptr;
     const cpu::Machine machine(isa, cpu::Caches{});
     const Target target{isa.name,
                         Context(new tilemul_context(std::make_unique<cpu::Backend>(machine)))};

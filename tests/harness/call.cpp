@@ -16,7 +16,8 @@ Operand place_y(const Target& target, const Product& product) {
 }
 
 std::string describe(const Shape& shape, DType type, const Layout& layout) {
-  std::string text = name_of(type) + to_string(shape);
+  std::string text =
+      (format_info(type) != nullptr ? format_info(type)->name : name_of(type)) + to_string(shape);
   if (!layout.strides.empty()) text += " strides " + to_string(layout.strides);
   if (layout.shift != 0) text += " shift " + std::to_string(layout.shift);
   return text;
@@ -46,9 +47,13 @@ Call::Call(const Target& target, const Product& product)
               .quantize_a = product.quantize_a},
       a_(target, product.a, product.a_layout),
       y_(place_y(target, product)) {
-  const View stored_b =
-      product.weights ? weights_.emplace(target, *product.weights, product.weights_layout).view()
-                      : b_.emplace(target, product.b, product.b_layout).view();
+  if (product.weights) {
+    weights_.emplace(target, *product.weights, product.weights_layout);
+  } else if (product.blocks) {
+    blocks_.emplace(target, *product.blocks, product.b_layout);
+  } else {
+    b_.emplace(target, product.b, product.b_layout);
+  }
   if (product.index) index_.emplace(target, *product.index);
   if (product.in_place) {
     options.bias = y_.view();
@@ -56,13 +61,17 @@ Call::Call(const Target& target, const Product& product)
     options.bias = bias_.emplace(target, *product.bias, product.bias_layout).view();
   }
   if (product.packed) {
-    packed_ = pack(context, stored_b,
+    packed_ = pack(context, stored_b(),
                    {.trans_b = product.trans_b, .trans_batch_b = product.trans_batch_b});
   }
 }
 
 View Call::b() const {
-  if (packed_) return *packed_;
+  return packed_ ? View(*packed_) : stored_b();
+}
+
+View Call::stored_b() const {
+  if (blocks_) return blocks_->view();
   return weights_ ? weights_->view() : b_.value().view();
 }
 
@@ -82,15 +91,17 @@ std::size_t Call::workspace_size() const {
 std::string describe(const Product& product) {
   std::ostringstream text;
   text << "a " << describe(product.a.shape, product.a.type, product.a_layout) << ", b "
-       << (product.weights ? describe(product.weights->shape, product.weights_layout)
-                           : describe(product.b.shape, product.b.type, product.b_layout))
+       << (product.weights
+               ? describe(product.weights->shape, product.weights_layout)
+               : describe(product.b_shape(), product.blocks ? product.blocks->type : product.b.type,
+                          product.b_layout))
        << ", y " << describe(reference_shape(product), product.result_type(), product.y_layout);
   if (product.bias) {
     text << ", bias " << describe(product.bias->shape, product.bias->type, product.bias_layout)
          << ", beta " << product.beta;
   }
   text << ", alpha " << product.alpha << ", activation " << static_cast<int>(product.activation);
-  if (product.weights) text << ", quantize_a " << name_of(product.quantize_a);
+  if (product.quantize_a != QuantizeA::none) text << ", quantize_a " << name_of(product.quantize_a);
   if (product.index) {
     text << ", index " << (product.index->type == DType::i32 ? "i32" : "i64") << " stride "
          << product.index->stride;

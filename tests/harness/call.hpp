@@ -1,6 +1,7 @@
 // Runs a Product on a Target, and judges the result.
 #pragma once
 
+#include "harness/gguf_operand.hpp"
 #include "harness/mxfp4_operand.hpp"
 #include "harness/operand.hpp"
 #include "harness/reference.hpp"
@@ -36,10 +37,13 @@ class Call {
   MatmulOptions options;
 
  private:
+  View stored_b() const;
+
   Operand a_;
   Operand y_;
   std::optional<Operand> b_;
   std::optional<Mxfp4Operand> weights_;
+  std::optional<GgufOperand> blocks_;
   std::optional<IndexOperand> index_;
   std::optional<Operand> bias_;
   std::optional<Packed> packed_;

@@ -78,7 +78,7 @@ const char* name_of(mxfp4::Rule rule) {
 }
 
 const char* name_of(QuantizeA mode) {
-  return std::array{"none", "int8", "mxfp4"}.at(static_cast<int>(mode));
+  return std::array{"none", "int8", "mxfp4", "auto"}.at(static_cast<int>(mode));
 }
 
 Mxfp4Array filled_weights(const Shape& shape, int code, int scale) {

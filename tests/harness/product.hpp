@@ -1,5 +1,6 @@
 #pragma once
 
+#include "harness/gguf.hpp"
 #include "harness/index.hpp"
 #include "harness/layout.hpp"
 #include "harness/mxfp4_layout.hpp"
@@ -29,7 +30,8 @@ struct Product {
   std::optional<DType> y_type = {};        // A's by default
   std::optional<Mxfp4Array> weights = {};  // in place of `b`
   QuantizeA quantize_a = QuantizeA::none;
-  std::optional<Index> index = {};  // makes it a gather_matmul
+  std::optional<GgufArray> blocks = {};  // in place of `b` too, with `b_layout` in bytes
+  std::optional<Index> index = {};       // makes it a gather_matmul
 
   // These change how the product is computed, and not its value.
   bool packed = false;
@@ -41,7 +43,9 @@ struct Product {
   Mxfp4Layout weights_layout = {};
 
   DType result_type() const { return y_type.value_or(a.type); }
-  const Shape& b_shape() const { return weights ? weights->shape : b.shape; }
+  const Shape& b_shape() const {
+    return weights ? weights->shape : blocks ? blocks->shape : b.shape;
+  }
 
   // The axis of `a` that the sums run along.
   int k_axis() const {

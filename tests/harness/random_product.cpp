@@ -50,9 +50,9 @@ Layout random_outer_layout(Random& random, const Shape& shape, int dense_axes) {
 // Draws the parts of one product, whose values are either all integers or all reals.
 class Draw {
  public:
-  Draw(Random& random, Weights weights)
+  Draw(Random& random, DType weights)
       : random_(random),
-        mxfp4_(weights == Weights::mxfp4),
+        format_(weights),
         whole_(!random.one_in(3)),
         mixed_(random.one_in(2)),
         common_type_(random.pick(kTypes)) {}
@@ -60,19 +60,23 @@ class Draw {
   Product options(bool batched) {
     Product product{.alpha = factor(),
                     .trans_a = random_.one_in(3),
-                    .trans_b = mxfp4_ || random_.one_in(2),
+                    .trans_b = format_ != DType::f32 || random_.one_in(2),
                     .trans_batch_a = batched && random_.one_in(4),
                     .trans_batch_b = batched && random_.one_in(4),
                     .y_type = type(),
                     .packed = random_.one_in(3)};
     if (product.alpha == 0 && !random_.one_in(4)) product.alpha = 1;
-    if (mxfp4_) product.quantize_a = random_.pick(kModes);
+    if (format_ == DType::mxfp4) {
+      product.quantize_a = random_.pick(kModes);
+    } else if (format_ != DType::f32 && random_.one_in(2)) {
+      product.quantize_a = QuantizeA::int8;
+    }
     return product;
   }
 
   void add_operands(Product& product, const Shape& a, const Shape& b) {
     product.a = input(a, product.a_layout);
-    if (!mxfp4_) {
+    if (format_ == DType::f32) {
       // If both repeated along K, the terms would be equal and their rounding errors would all add
       // up, which the reference's slack does not allow for.
       const Shape& strides = product.a_layout.strides;
@@ -84,6 +88,11 @@ class Draw {
       product.a = as_stored(
           lossless_integers(random_, a, product.k_axis(), product.quantize_a, product.a.type),
           product.a_layout);
+    }
+    if (format_ != DType::mxfp4) {
+      product.blocks = random_blocks(random_, format_, b, whole_);
+      product.b_layout = random_outer_layout(random_, product.blocks->byte_shape(), 1);
+      return;
     }
     product.weights = random_weights(random_, b, whole_ ? kWholeScales : kModelScales);
     product.weights_layout =
@@ -116,7 +125,7 @@ class Draw {
   }
 
   Random& random_;
-  bool mxfp4_;
+  DType format_;
   bool whole_;
   bool mixed_;
   DType common_type_;
@@ -179,6 +188,10 @@ Mxfp4Layout random_layout(Random& random, const Shape& shape, mxfp4::Layout kind
   return layout;
 }
 
+Layout random_row_layout(Random& random, const Shape& byte_shape) {
+  return random_outer_layout(random, byte_shape, 1);
+}
+
 Shape random_weights_shape(Random& random) {
   const bool whole_tiles = random.one_in(2);
   const std::int64_t k = whole_tiles ? 64 * random.between(0, 9) : kBlock * random.between(0, 11);
@@ -191,7 +204,7 @@ Shape random_weights_shape(Random& random) {
   return shape;
 }
 
-Product random_product(Random& random, const Sizes& sizes, Weights weights) {
+Product random_product(Random& random, const Sizes& sizes, DType weights) {
   Draw draw(random, weights);
   Product product = draw.options(!sizes.batch.empty());
   const bool equal_ranks = product.trans_batch_a || product.trans_batch_b;
@@ -206,7 +219,7 @@ Product random_product(Random& random, const Sizes& sizes, Weights weights) {
   return product;
 }
 
-Product random_gather(Random& random, const Sizes& sizes, Weights weights) {
+Product random_gather(Random& random, const Sizes& sizes, DType weights) {
   Draw draw(random, weights);
   Product product = draw.options(false);
   product.index = random_index(random, sizes.m, sizes.batch[0]);

@@ -21,13 +21,15 @@ Mxfp4Layout random_layout(Random& random, const Shape& shape, mxfp4::Layout kind
 // Of rank 1 to 4, sometimes empty, and often one that AITER's layout can hold.
 Shape random_weights_shape(Random& random);
 
-enum class Weights { floats, mxfp4 };
+// For blocks, whose rows are dense.
+Layout random_row_layout(Random& random, const Shape& byte_shape);
 
 // Draws everything but the sizes: broadcasting, flags, types, values, layouts and the epilogue.
-Product random_product(Random& random, const Sizes& sizes, Weights weights = Weights::floats);
+// `weights` is a format, or f32 for floats of any type.
+Product random_product(Random& random, const Sizes& sizes, DType weights = DType::f32);
 
 // The same for gather_matmul. The batch has one axis, which counts the experts.
-Product random_gather(Random& random, const Sizes& sizes, Weights weights);
+Product random_gather(Random& random, const Sizes& sizes, DType weights);
 
 // Of a test's seeds. TILEMUL_TEST_ROUND=N gives others, for a longer search than a run can afford.
 std::uint64_t first_seed();

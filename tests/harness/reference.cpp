@@ -256,11 +256,12 @@ Shape reference_shape(const Product& product) {
 }
 
 Reference reference(const Product& product) {
-  if (!product.weights)
+  if (!product.weights && !product.blocks)
     return product.index ? gather_reference(product, *product.index) : float_reference(product);
   Product exact = product;
   exact.a = as_multiplied(product.a, product.k_axis(), product.quantize_a);
-  exact.b = exact_values(*product.weights);
+  exact.b = product.weights ? exact_values(*product.weights) : exact_values(*product.blocks);
+  exact.blocks.reset();
   exact.weights.reset();
   return reference(exact);
 }

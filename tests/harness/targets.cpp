@@ -10,9 +10,10 @@ namespace tilemul::test {
 namespace {
 
 // A set that only borrows these kernels from a plainer one would repeat its tests.
-std::vector<std::string> sets_that_list(const std::vector<support::KernelInfo>& kernels) {
+std::vector<std::string> sets_that_list(bool quantized) {
   std::vector<std::string> names;
-  for (const support::KernelInfo& kernel : kernels) {
+  for (const support::KernelInfo& kernel : support::kernels()) {
+    if (kernel.is_quantized() != quantized) continue;
     if (names.empty() || names.back() != kernel.isa) names.push_back(kernel.isa);
   }
   return names;
@@ -28,20 +29,29 @@ TargetTest::TargetTest()
 
 std::string test_name_of(const ::testing::TestParamInfo<std::string>& target) {
   std::string name = target.param;
-  std::ranges::replace(name, '-', '_');
+  std::ranges::replace_if(
+      name, [](char c) { return c == '-' || c == ' '; }, '_');
   return name;
 }
 
-std::vector<std::string> cpu_target_names() {
-  return sets_that_list(support::kernels());
+std::vector<support::KernelInfo> kernels_for(const std::vector<DType>& weights) {
+  std::vector<support::KernelInfo> kernels = support::kernels();
+  std::erase_if(kernels, [&](const support::KernelInfo& kernel) {
+    return std::ranges::count(weights, kernel.weights) == 0;
+  });
+  return kernels;
 }
 
-std::vector<std::string> cpu_mxfp4_target_names() {
-  return sets_that_list(support::mxfp4_kernels());
+std::vector<std::string> cpu_target_names() {
+  return sets_that_list(false);
+}
+
+std::vector<std::string> cpu_quantized_target_names() {
+  return sets_that_list(true);
 }
 
 std::vector<std::string> mxfp4_target_names() {
-  std::vector<std::string> names = cpu_mxfp4_target_names();
+  std::vector<std::string> names = cpu_quantized_target_names();
   std::ranges::copy(gpu_target_names(), std::back_inserter(names));
   return names;
 }

@@ -1,6 +1,7 @@
 // Fixtures whose tests run once on each target.
 #pragma once
 
+#include "api/support.hpp"
 #include "harness/target.hpp"
 
 #include <gtest/gtest.h>
@@ -17,14 +18,16 @@ class TargetTest : public ::testing::TestWithParam<std::string> {
   Target target_;
 };
 
-// GoogleTest allows no hyphen in a name.
+// GoogleTest allows no hyphen or space in a name.
 std::string test_name_of(const ::testing::TestParamInfo<std::string>& target);
+
+std::vector<support::KernelInfo> kernels_for(const std::vector<DType>& weights);
 
 std::vector<std::string> cpu_target_names();
 std::vector<std::string> all_target_names();
 
 // The targets that have each feature. A backend that gains one joins its tests here.
-std::vector<std::string> cpu_mxfp4_target_names();
+std::vector<std::string> cpu_quantized_target_names();
 std::vector<std::string> mxfp4_target_names();
 std::vector<std::string> gather_target_names();
 

@@ -54,32 +54,33 @@ void time_kernel(benchmark::State& state, const InstructionSet* isa, const Kerne
 }
 
 // One chunk of one tile.
-void time_mxfp4_kernel(benchmark::State& state, const mx::Kernel* kernel) {
-  const std::int64_t rows = kernel->family == mx::Family::decoded ? 16 : kernel->rows;
+void time_quantized_kernel(benchmark::State& state, const quantized::Kernel* kernel,
+                           const formats::Descriptor* format) {
+  using namespace quantized;
+  const std::int64_t rows = kernel->family == quantized::Family::int8_panel ? 24 : kernel->rows;
   const std::int64_t panels = core::ceil_div(kernel->columns, kPanel);
-  const auto source = kernel->family == mx::Family::dot ? mx::Source::rows : mx::Source::packed;
-  const core::Buffer a(rows * mx::kChunk * 4);
-  const core::Buffer b(panels * mx::kChunkBlocks * mx::kWidenedBlockBytes);
+  const auto source =
+      kernel->family == quantized::Family::int8_dot ? Source::blocks : Source::packed;
+  const core::Buffer a(rows * kChunk * 4);
+  const core::Buffer b(panels * kChunkSlices * kScaledF32SliceLines * kLine);
   const core::Buffer sums(rows * kernel->columns * 4);
   for (const core::Buffer* buffer : {&a, &b, &sums})
     std::memset(buffer->data(), 0x3C, buffer->size());
 
-  mx::Strip strip{};
+  quantized::Strip strip{};
   strip.a = a.data();
-  strip.a_row_stride = mx::kChunk * 4;
-  strip.b.data = b.data();
-  strip.b.panel_stride = mx::kChunkBlocks * mx::kPackedBlockBytes;
-  strip.b.row_stride = mx::kChunkBlocks * mx::kCodeBytes;
-  strip.b.scales = b.data();
+  strip.a_row_stride = kChunk * 4;
+  strip.b = {b.data() + kLine, kPanel * format->bytes_of(kChunk), format->bytes_of(kChunk)};
+  if (source == Source::packed) strip.b.data = b.data();
   strip.rows = rows;
   strip.columns = kernel->columns;
   strip.panels = panels;
-  strip.blocks = mx::kChunkBlocks;
+  strip.slices = kChunkSlices;
   strip.sums = reinterpret_cast<float*>(sums.data());
   strip.sums_stride = kernel->columns;
-  strip.ahead = reinterpret_cast<std::uintptr_t>(b.data());
+  strip.ahead.address = reinterpret_cast<std::uintptr_t>(b.data());
   while (state.KeepRunning()) kernel->run[static_cast<int>(source)](strip);
-  report_flops(state, 2.0 * rows * kernel->columns * mx::kChunk);
+  report_flops(state, 2.0 * rows * kernel->columns * kChunk);
 }
 
 void register_benchmarks() {
@@ -87,17 +88,19 @@ void register_benchmarks() {
     const std::string ceiling = std::string(isa->name) + " ceiling";
     benchmark::RegisterBenchmark(ceiling.c_str(), time_ceiling, isa->spin_multiply_adds);
     benchmark::RegisterBenchmark((ceiling + " of bytes").c_str(), time_ceiling,
-                                 isa->mx->spin_multiply_adds);
+                                 isa->quantized->int8->spin_multiply_adds);
     if (isa->pairs != nullptr) {
       benchmark::RegisterBenchmark((ceiling + " of pairs").c_str(), time_ceiling,
                                    isa->pairs->spin_multiply_adds);
     }
-    for (const Kernel* kernel : kernels_of(*isa)) {
-      benchmark::RegisterBenchmark(name_of(*isa, *kernel).c_str(), time_kernel, isa, kernel);
-    }
-    for (const mx::Kernel* kernel : mx_kernels_of(*isa)) {
-      if (kernel->family == mx::Family::paired) continue;  // those are the outer kernels
-      benchmark::RegisterBenchmark(name_of(*isa, *kernel).c_str(), time_mxfp4_kernel, kernel);
+    for (const KernelRef& kernel : kernels_of(*isa)) {
+      const std::string name = name_of(*isa, kernel);
+      if (kernel.floats != nullptr) {
+        benchmark::RegisterBenchmark(name.c_str(), time_kernel, isa, kernel.floats);
+      } else if (kernel.quantized->run[1] != nullptr) {  // or it stands for the outer kernels
+        benchmark::RegisterBenchmark(name.c_str(), time_quantized_kernel, kernel.quantized,
+                                     kernel.format);
+      }
     }
   }
 }

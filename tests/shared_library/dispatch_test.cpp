@@ -31,8 +31,7 @@ TEST(Dispatch, RandomProductsWithMxfp4Weights) {
     Random random(seed);
     const Sizes sizes{
         {}, random.pick(std::array{1, 3, 7, 40}), random.pick(std::array{3, 48}), 128};
-    ASSERT_TRUE(is_correct(target, random_product(random, sizes, Weights::mxfp4)))
-        << "seed " << seed;
+    ASSERT_TRUE(is_correct(target, random_product(random, sizes, DType::mxfp4))) << "seed " << seed;
   }
 }
 

@@ -25,11 +25,14 @@ struct F32Table<Isa, Mxfp4> {
 
 template <class Isa>
 struct Int8Table<Isa, Mxfp4> {
-  static constexpr auto kKernels =
-      joined(int8_direct_kernels<Isa, Mxfp4>(),
-             list_of<MultipliesMatrices<Isa> ? 0 : Isa::kInt8DotRows>([](auto i) {
-               return Kernel{Family::int8_dot, i() + 1, kDotColumns, {nullptr, dot_strip<Isa, false, i() + 1>, dot_strip<Isa, true, i() + 1>}};
-             }));
+  static constexpr auto kKernels = joined(
+      int8_direct_kernels<Isa, Mxfp4>(),
+      list_of<MultipliesMatrices<Isa> ? 0 : Isa::kInt8DotRows>([](auto i) {
+        return Kernel{Family::int8_dot,
+                      i() + 1,
+                      kDotColumns,
+                      {nullptr, dot_strip<Isa, false, i() + 1>, dot_strip<Isa, true, i() + 1>}};
+      }));
   static constexpr Int8Decoding kDecoding = [] {
     Int8Decoding decoding = int8_decoding_with<Isa, Mxfp4>(kKernels);
     decoding.excess = Decoder<Mxfp4>::kExcess;

@@ -23,7 +23,7 @@ struct Decoder<formats::q4_k::Definition> : TunedDecoder {
   // Of the four groups that `group` is among.
   template <class AnyBlock>
   TILEMUL_INLINE static typename AnyBlock::Bits multiples(const AnyBlock& block, int group,
-                                                       bool of_offset) {
+                                                          bool of_offset) {
     using formats::q4_k::kMultiples;
     const auto own = block.word(kMultiples + (of_offset ? 4 : 0));
     if (group < 4) return own & 0x3F3F3F3FU;

@@ -9,10 +9,10 @@ namespace tilemul::cpu {
 namespace {
 
 using Isa = Avx512PairCodes;
+using quantized::Codes;
 using quantized::kBf16SliceLines;
 using quantized::kBf16SpanSlices;
 using quantized::kLine;
-using quantized::Codes;
 using quantized::Source;
 
 // Tiles load only from memory, so each block is decoded into a ring in L1. Unlike expanding a whole
@@ -41,8 +41,8 @@ class DirectTile {
 
   TILEMUL_INLINE void decode(const Codes& from, std::size_t block) {
     TILEMUL_UNROLL for (int panel = 0; panel < Panels; ++panel) {
-      quantized::kernels::ToPairs<Isa>::store(quantized::kernels::Mxfp4Block<Isa, S>(from, panel, 0), 0,
-                     ring_[block % kRing][panel]);
+      quantized::kernels::ToPairs<Isa>::store(
+          quantized::kernels::Mxfp4Block<Isa, S>(from, panel, 0), 0, ring_[block % kRing][panel]);
     }
   }
 
@@ -118,7 +118,8 @@ void direct_strip(quantized::Strip& strip) {
 }
 
 // It rounds by adding half a place, which would carry through the payload of some NaNs.
-void fold_to_bf16(const Codes& from, std::int64_t panels, std::int64_t slices, std::byte* __restrict to) {
+void fold_to_bf16(const Codes& from, std::int64_t panels, std::int64_t slices,
+                  std::byte* __restrict to) {
   using Bytes = quantized::kernels::ScaledBytes<Isa>;
   using Vec = Isa::Vec;
   using Bits = Isa::Bits;
@@ -137,7 +138,11 @@ void fold_to_bf16(const Codes& from, std::int64_t panels, std::int64_t slices, s
 }
 
 constexpr quantized::Kernel kKernels[] = {
-    {quantized::Family::bf16_direct, kRows, kColumns, {direct_strip<Source::packed>, direct_strip<Source::blocks>, direct_strip<Source::beside_scales>}},
+    {quantized::Family::bf16_direct,
+     kRows,
+     kColumns,
+     {direct_strip<Source::packed>, direct_strip<Source::blocks>,
+      direct_strip<Source::beside_scales>}},
     {quantized::Family::bf16_panel, kRows, kColumns, {}}};
 
 }  // namespace

@@ -36,7 +36,8 @@ struct Avx2Codes : Avx2 {
   }
 
   TILEMUL_INLINE static Vec widen_halves(Bits lanes) {
-    return _mm256_cvtph_ps(_mm_packus_epi32(_mm256_castsi256_si128(raw(lanes)), _mm256_extracti128_si256(raw(lanes), 1)));
+    return _mm256_cvtph_ps(_mm_packus_epi32(_mm256_castsi256_si128(raw(lanes)),
+                                            _mm256_extracti128_si256(raw(lanes), 1)));
   }
 
   TILEMUL_INLINE static Bytes narrow_to_bytes(const Bits (&lanes)[4]) {

@@ -69,7 +69,8 @@ class Converter {
       // As a product would see them.
       Lines<std::byte, kChunkSlices * kByteSliceLines * kLine> bytes;
       Values panel;
-      own_.decode[static_cast<int>(Source::blocks)](tile.as_panel(), 1, tile.slices(), bytes.bytes());
+      own_.decode[static_cast<int>(Source::blocks)](tile.as_panel(), 1, tile.slices(),
+                                                    bytes.bytes());
       isa_.quantized->f32->fold({bytes.bytes()}, 1, tile.slices(), panel.bytes());
       widen({panel.bytes(), Type::f32, sizeof(float), kLine}, tile, values);
     }

@@ -121,7 +121,7 @@ struct Strip {
   std::int64_t a_row_stride;
   std::int64_t a_chunk_stride;
   Codes b;
-  std::int64_t rows;   // for int8_panel; the others take as many as their tile has
+  std::int64_t rows;  // for int8_panel; the others take as many as their tile has
   std::int64_t panels;
   std::int64_t columns;  // for int8_dot, which needs no whole panels
   std::int64_t slices;   // whole blocks, and at most a chunk if they have been decoded
@@ -131,8 +131,8 @@ struct Strip {
 
   // A kernel on decoded weights spreads its requests for these over its work.
   Ahead ahead;
-  // The others walk along the same runs as they go, a little ahead of themselves. From `ahead.bytes`
-  // on, their requests go this much further, where the weights of a later call are.
+  // The others walk along the same runs as they go, a little ahead of themselves. From
+  // `ahead.bytes` on, their requests go this much further, where the weights of a later call are.
   std::uintptr_t jump;
 };
 
@@ -141,12 +141,11 @@ struct Kernel {
   int rows;
   int columns;
   BySource<void (*)(Strip& strip)> run;  // none if it stands for the set's outer kernels
-  Kind kind{};                // of an int8_panel kernel
+  Kind kind{};                           // of an int8_panel kernel
 };
 
 // Turns at most a chunk of some panels into another form. A bf16_panel takes a span.
-using Decode = void (*)(const Codes& from, std::int64_t panels, std::int64_t slices,
-                        std::byte* to);
+using Decode = void (*)(const Codes& from, std::int64_t panels, std::int64_t slices, std::byte* to);
 
 // In the tables below, a family's kernels are neighbours, with one for each number of rows from 1
 // up.

@@ -139,7 +139,9 @@ std::int64_t group_columns(const Problem& problem, const Machine& machine, const
   if (plan.family == Family::f32_panel || plan.family == Family::bf16_panel)
     return tuning.float_columns;
   if (plan.route->decodes()) return plan.kernels[0].columns;
-  const std::int64_t tile = plan.source == Source::packed ? plan.kernels[0].columns : std::max<std::int64_t>(kPanel, 2 * machine.isa->lanes);
+  const std::int64_t tile = plan.source == Source::packed
+                                ? plan.kernels[0].columns
+                                : std::max<std::int64_t>(kPanel, 2 * machine.isa->lanes);
   return std::clamp(round_down(tuning.group_weights / problem.k, tile), tile, kMaxGroupColumns);
 }
 
@@ -230,7 +232,9 @@ void lay_out_scratch(const Problem& problem, Plan& plan) {
   scratch.scales =
       scratch.bytes + (plan.route->fold != nullptr ? kChunkSlices * kByteSliceLines * kLine : 0);
   scratch.ragged = scratch.scales + (gathers ? panels * span * kPanel : 0);
-  scratch.sums = scratch.ragged + (is_ragged ? round_up(kPanel * format_of(problem).bytes_of(span * kSlice), kLine) : 0);
+  scratch.sums =
+      scratch.ragged +
+      (is_ragged ? round_up(kPanel * format_of(problem).bytes_of(span * kSlice), kLine) : 0);
   scratch.total = scratch.sums + (problem.k > plan.segment_slices * kSlice ? sums_bytes : 0);
   scratch.size = scratch.total + sums_bytes;
   if (plan.workers > 1) scratch.size = apart_by_pages(scratch.size);

@@ -24,14 +24,19 @@ void copy_ragged_panel(const Weights& weights, const Span& span, std::byte* to, 
 }  // namespace
 
 Codes in_blocks(const formats::Format& format, const std::byte* blocks, std::int64_t stride) {
-  return {.data = blocks + format.first_word(), .panel_stride = kPanel * stride, .column_stride = stride, .block_stride = format.block_bytes};
+  return {.data = blocks + format.first_word(),
+          .panel_stride = kPanel * stride,
+          .column_stride = stride,
+          .block_stride = format.block_bytes};
 }
 
 Codes point_at_span(const Weights& weights, const Span& span) {
-  if (weights.layout == formats::Layout::packed) return {packed_address(weights, span.column, span.slice), kPanel * weights.row_stride};
+  if (weights.layout == formats::Layout::packed)
+    return {packed_address(weights, span.column, span.slice), kPanel * weights.row_stride};
   if (has_scales_apart(weights.layout)) return beside_scales({weights}, span.column, span.slice);
   const std::byte* row = weights.data + span.column * weights.row_stride;
-  return in_blocks(*weights.format, row + weights.format->bytes_of(span.slice * kSlice), weights.row_stride);
+  return in_blocks(*weights.format, row + weights.format->bytes_of(span.slice * kSlice),
+                   weights.row_stride);
 }
 
 Codes read_span(const Weights& weights, const Span& span, std::byte* scales, std::byte* ragged) {
@@ -43,7 +48,9 @@ Codes read_span(const Weights& weights, const Span& span, std::byte* scales, std
   codes.scales = scales;
   codes.scale_stride = core::round_up(span.slices, kChunkSlices) * kPanel;
   for (std::int64_t c = 0; c < span.columns; c += kPanel, scales += codes.scale_stride) {
-    gather_side_scales({weights}, {span.column + c, std::min(kPanel, span.columns - c), span.slice, span.slices}, scales);
+    gather_side_scales(
+        {weights}, {span.column + c, std::min(kPanel, span.columns - c), span.slice, span.slices},
+        scales);
   }
   return codes;
 }

@@ -38,8 +38,8 @@ Codes in_blocks(const formats::Format& format, const std::byte* blocks, std::int
 // their scales, where they lie.
 Codes point_at_span(const Weights& weights, const Span& span);
 
-// Unless the weights are packed, the span has whole panels or less than one. `scales` needs room for
-// the span's, rounded up to a chunk, and `ragged` for one panel.
+// Unless the weights are packed, the span has whole panels or less than one. `scales` needs room
+// for the span's, rounded up to a chunk, and `ragged` for one panel.
 Codes read_span(const Weights& weights, const Span& span, std::byte* scales, std::byte* ragged);
 
 }  // namespace tilemul::cpu::quantized

@@ -14,7 +14,7 @@ struct Route {
   bool decodes() const { return decode[0] != nullptr; }
 
   std::span<const Kernel> kernels{};  // none if the set has no such route
-  BySource<Decode> decode{};            // none if the kernels do that themselves
+  BySource<Decode> decode{};          // none if the kernels do that themselves
   Decode fold = nullptr;              // a second step, from bytes with their scales
   std::int64_t slice_lines = 0;       // of what those leave for the kernels
   Int8Form form{};

@@ -84,7 +84,7 @@ void for_each_block(const Mxfp4Matrix& weights, const Span span, std::int64_t st
 
 Codes beside_scales(const Mxfp4Matrix& weights, std::int64_t column, std::int64_t slice) {
   return {.data = weights.codes_at(column, slice),
-.panel_stride = kPanel * weights.row_stride,
+          .panel_stride = kPanel * weights.row_stride,
           .column_stride = weights.layout == Layout::aiter ? kCodeBytes : weights.row_stride,
           .block_stride = weights.block_stride(),
           .scales = weights.scale_row(column) + weights.scale_offset(slice),

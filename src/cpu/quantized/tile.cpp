@@ -31,10 +31,9 @@ void Tile::read(const Weights& from) {
 }
 
 void Tile::write(const Weights& to, const F32Decoding& decoding) {
-  if (to.layout == Layout::packed)
-    {
-return decoding.interleave(as_panel(), blocks(), packed_address(to, span_.column, span_.slice));
-}
+  if (to.layout == Layout::packed) {
+    return decoding.interleave(as_panel(), blocks(), packed_address(to, span_.column, span_.slice));
+  }
   if (has_scales_apart(to.layout)) return write_side_layout({to}, span_, n_, block(0), kRowBytes);
   std::byte* first = to.data + format_.bytes_of(span_.slice * kSlice);
   for (std::int64_t r = 0; r < rows(); ++r) {

@@ -19,7 +19,7 @@ Prefetcher walk_ahead(const Strip& strip, const cpu::Kernel& kernel) {
           .step = static_cast<std::uintptr_t>(std::min(step, kLine)),
           .run = strip.ahead.address,
           .run_bytes = static_cast<std::uintptr_t>(strip.ahead.bytes),
-.run_stride = static_cast<std::uintptr_t>(strip.ahead.panel_stride),
+          .run_stride = static_cast<std::uintptr_t>(strip.ahead.panel_stride),
           .runs = strip.panels,
           .stretch = steps};
 }
@@ -50,7 +50,8 @@ void Worker::compute(const Block& block, const std::byte* prepared) const {
   const std::int64_t end = block.column + block.columns;
   for (Block group = block; group.column < end; group.column += group.columns) {
     group.columns = std::min(plan_.group_columns, end - group.column);
-    if (plan_.makes_panels() && group.columns > kPanel) group.columns = core::round_down(group.columns, kPanel);
+    if (plan_.makes_panels() && group.columns > kPanel)
+      group.columns = core::round_down(group.columns, kPanel);
     compute_group(group, prepared);
   }
 }
@@ -95,20 +96,24 @@ void Worker::find_weights(const Weights& weights, const Span& span, Strip& strip
     strip.b = point_at_span(weights, span);
     return;
   }
-  strip.b = read_span(weights, span, scratch_ + plan_.scratch.scales, scratch_ + plan_.scratch.ragged);
+  strip.b =
+      read_span(weights, span, scratch_ + plan_.scratch.scales, scratch_ + plan_.scratch.ragged);
   aim_prefetches(weights, span, strip);
 }
 
 // Each packed panel is a stream, which runs to the end of K and on into a panel of the next group.
-// Dense weights in place are read across their rows, so the next group's are fetched in the order of
-// their addresses. The rows of others are left to the hardware.
+// Dense weights in place are read across their rows, so the next group's are fetched in the order
+// of their addresses. The rows of others are left to the hardware.
 void Worker::aim_prefetches(const Weights& weights, const Span& span, Strip& strip) const {
   const formats::Format& format = *weights.format;
   const std::int64_t chunk_bytes = kChunk / format.block * block_bytes(format, weights.layout);
-  const auto panel_bytes = [&](std::int64_t slices) { return slices * chunk_bytes * (kPanel / kChunkSlices); };
+  const auto panel_bytes = [&](std::int64_t slices) {
+    return slices * chunk_bytes * (kPanel / kChunkSlices);
+  };
   const std::int64_t slices = problem_.k / kSlice;
   const std::int64_t stride = kPanel * weights.row_stride;
-  const std::uintptr_t here = reinterpret_cast<std::uintptr_t>(weights.data) + span.column * weights.row_stride + panel_bytes(span.slice);
+  const std::uintptr_t here = reinterpret_cast<std::uintptr_t>(weights.data) +
+                              span.column * weights.row_stride + panel_bytes(span.slice);
   const std::int64_t next = span.column + strip.panels * kPanel;
   if (plan_.source == Source::packed) {
     strip.ahead = {here, stride, panel_bytes(slices - span.slice)};
@@ -120,9 +125,11 @@ void Worker::aim_prefetches(const Weights& weights, const Span& span, Strip& str
     return;
   }
   const bool follows = next < problem_.n && stride == panel_bytes(slices);
-  strip.ahead = {here + (follows ? strip.panels * stride : 0), stride, follows ? panel_bytes(span.slices) : 0};
+  strip.ahead = {here + (follows ? strip.panels * stride : 0), stride,
+                 follows ? panel_bytes(span.slices) : 0};
   if (next < problem_.n && plan_.source == Source::beside_scales) {
-    prefetch_side_scales({weights}, {next, std::min(span.columns, problem_.n - next), span.slice, span.slices});
+    prefetch_side_scales(
+        {weights}, {next, std::min(span.columns, problem_.n - next), span.slice, span.slices});
   }
 }
 
@@ -139,9 +146,11 @@ void Worker::decode(Strip& strip) const {
     for (std::int64_t first = 0; first < strip.slices; first += kChunkSlices) {
       const std::int64_t slices = std::min(kChunkSlices, strip.slices - first);
       Codes chunk = from;
-      chunk.data += panel * from.panel_stride + columns_in_step * problem_.quantized->format->bytes_of(first * kSlice);
+      chunk.data += panel * from.panel_stride +
+                    columns_in_step * problem_.quantized->format->bytes_of(first * kSlice);
       from_source(chunk, 1, slices, bytes);
-      route.fold({bytes}, 1, slices, scratch_ + panel * strip.b.panel_stride + first * route.slice_lines * kLine);
+      route.fold({bytes}, 1, slices,
+                 scratch_ + panel * strip.b.panel_stride + first * route.slice_lines * kLine);
     }
   }
 }
@@ -151,7 +160,8 @@ void Worker::run_strips(Strip& strip) const {
   if (plan_.family == Family::int8_panel) return plan_.kernels[0].run[source](strip);
   const std::int64_t tallest = plan_.kernels.back().rows;
   const bool shares_prefetches = strip.rows > tallest && plan_.route->decodes();
-  if (shares_prefetches) strip.ahead.bytes = core::ceil_div(strip.ahead.bytes, core::ceil_div(strip.rows, tallest));
+  if (shares_prefetches)
+    strip.ahead.bytes = core::ceil_div(strip.ahead.bytes, core::ceil_div(strip.rows, tallest));
   for (std::int64_t left = strip.rows; left > 0; left -= strip.rows) {
     strip.rows = strip_rows(left, tallest);
     kernel_for(plan_.kernels, strip.rows).run[source](strip);

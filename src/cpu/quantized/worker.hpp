@@ -27,10 +27,7 @@ class Worker {
  public:
   Worker(const core::Problem& problem, const Plan& plan, const InstructionSet& isa,
          std::byte* scratch)
-      : problem_(problem),
-        plan_(plan),
-        isa_(isa),
-        scratch_(scratch) {}
+      : problem_(problem), plan_(plan), isa_(isa), scratch_(scratch) {}
 
   // `prepared` is the block's matrix of A.
   void compute(const Block& block, const std::byte* prepared) const;

@@ -94,18 +94,18 @@ class BlockPairs {
 
 template <class Isa>
 struct ToPairs {
-static constexpr std::int64_t kSliceLines = kBf16SliceLines;
+  static constexpr std::int64_t kSliceLines = kBf16SliceLines;
 
-TILEMUL_INLINE static void store(const auto& block, int /*slice*/, std::byte* line) {
-  BlockPairs<Isa> pairs;
-  pairs.load(block);
-  TILEMUL_UNROLL for (int j = 0; j < 4; ++j) {
-    const auto word = BlockPairs<Isa>::word(block, j);
-    TILEMUL_UNROLL for (int step = 4 * j; step < 4 * j + 4; ++step) {
-      store_as<Isa>(line + step * kLine, pairs.step(word, step));
+  TILEMUL_INLINE static void store(const auto& block, int /*slice*/, std::byte* line) {
+    BlockPairs<Isa> pairs;
+    pairs.load(block);
+    TILEMUL_UNROLL for (int j = 0; j < 4; ++j) {
+      const auto word = BlockPairs<Isa>::word(block, j);
+      TILEMUL_UNROLL for (int step = 4 * j; step < 4 * j + 4; ++step) {
+        store_as<Isa>(line + step * kLine, pairs.step(word, step));
+      }
     }
   }
-}
 };
 
 // It leaves all prefetching to the outer kernels: making half of the requests here is slower.
@@ -141,8 +141,7 @@ template <class Isa, Source S, int Panels>
 class BlockStream {
  public:
   TILEMUL_INLINE BlockStream(const Strip& strip, std::int64_t panel)
-      : next_(from_panel<Isa>(strip.b, panel)),
-        ahead_(strip, panel * kPanel, 0) {}
+      : next_(from_panel<Isa>(strip.b, panel)), ahead_(strip, panel * kPanel, 0) {}
 
   TILEMUL_INLINE Codes take_block() {
     ahead_.advance();
@@ -212,11 +211,15 @@ void pairs_strip(Strip& strip) {
 
 template <class Isa, int Rows, int Panels>
 constexpr auto pairs_strips() {
-  return by_source<Mxfp4>([](auto source) { return &pairs_strip<Isa, source(), Rows, source() == Source::packed ? Panels : 2>; });
+  return by_source<Mxfp4>([](auto source) {
+    return &pairs_strip < Isa, source(), Rows, source() == Source::packed ? Panels : 2 > ;
+  });
 }
 
 template <class Isa>
-inline constexpr auto kPairDecoders = by_source<Mxfp4>([](auto source) -> Decode { return decode_to_pairs<Isa, source()>; });
+inline constexpr auto kPairDecoders = by_source<Mxfp4>([](auto source) -> Decode {
+  return decode_to_pairs<Isa, source()>;
+});
 
 template <class Isa>
 inline constexpr auto kPairKernels = joined(list_of<std::size(Isa::kBf16DirectPanels)>([](auto i) {

@@ -185,7 +185,8 @@ template <class Isa, bool ScalesApart, int Rows>
 void dot_strip(Strip& given) {
   const Strip strip = given;  // the stores cannot alias this
   const std::int64_t quarter = (strip.columns + kDotColumns - 1) / kDotColumns;
-  for (std::int64_t c = 0; c < quarter; ++c) DotTile<Isa, ScalesApart, Rows>::run(strip, c, quarter);
+  for (std::int64_t c = 0; c < quarter; ++c)
+    DotTile<Isa, ScalesApart, Rows>::run(strip, c, quarter);
 }
 
 }  // namespace tilemul::cpu::quantized::kernels

@@ -146,12 +146,12 @@ struct ToScaledF32 {
   static constexpr std::int64_t kSliceLines = kScaledF32SliceLines;
 
   TILEMUL_INLINE static void store(const auto& block, int /*slice*/, std::byte* line) {
-        TILEMUL_UNROLL for (int step = 0; step < kSteps; ++step) {
-          const FloatStep<Isa> weights(block, step);
-          TILEMUL_UNROLL for (int i = 0; i < 4; ++i)
-              store_as<Isa>(line + (4 * step + i) * kLine, weights[i]);
-        }
-        store_as<Isa>(line + kSlice * kLine, block.scale(0));
+    TILEMUL_UNROLL for (int step = 0; step < kSteps; ++step) {
+      const FloatStep<Isa> weights(block, step);
+      TILEMUL_UNROLL for (int i = 0; i < 4; ++i)
+          store_as<Isa>(line + (4 * step + i) * kLine, weights[i]);
+    }
+    store_as<Isa>(line + kSlice * kLine, block.scale(0));
   }
 };
 
@@ -176,7 +176,8 @@ void scaled_panel_strip(Strip& given) {
     for (std::int64_t slice = 0; slice < strip.slices; ++slice, b += kLine) {
       sums.keep_in_memory();
       requests.make();
-      TILEMUL_UNROLL for (int i = 0; i < Panels * kRequests; ++i, next_rows += kLine) Prefetcher::fetch(next_rows);
+      TILEMUL_UNROLL for (int i = 0; i < Panels * kRequests; ++i, next_rows += kLine)
+          Prefetcher::fetch(next_rows);
       Vec dots[Rows][kVectors];
       const auto take_step = [&](bool first) TILEMUL_LAMBDA {
         multiply_step<Isa>(dots, first, a, strip.a_row_stride, line_of);
@@ -202,7 +203,8 @@ void scaled_panel_strip(Strip& given) {
 template <class Isa, int Rows>
 constexpr Kernel scaled_panel_kernel() {
   constexpr int kPanels = Isa::kF32PanelTile.panels;
-  return {Family::f32_panel, Rows, kPanels * kPanel, on_decoded(scaled_panel_strip<Isa, Rows, kPanels>)};
+  return {Family::f32_panel, Rows, kPanels * kPanel,
+          on_decoded(scaled_panel_strip<Isa, Rows, kPanels>)};
 }
 
 }  // namespace tilemul::cpu::quantized::kernels

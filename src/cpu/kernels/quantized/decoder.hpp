@@ -63,9 +63,12 @@ class Block {
       : stride_(from.column_stride) {
     const std::byte* data = from.data + panel * from.panel_stride;
     words_ = data + column * (S == Source::packed ? 4 : stride_);
-    if constexpr (S == Source::packed) loose_ = data + kFormat.words() * kLine + column * kLoose.size;
-    if constexpr (S == Source::beside_scales) loose_ = from.scales + panel * from.scale_stride + column * kLoose.size;
-    if constexpr (S == Source::beside_scales && requires { Isa::load_dense_transposed(words_, held_); }) {
+    if constexpr (S == Source::packed)
+      loose_ = data + kFormat.words() * kLine + column * kLoose.size;
+    if constexpr (S == Source::beside_scales)
+      loose_ = from.scales + panel * from.scale_stride + column * kLoose.size;
+    if constexpr (S == Source::beside_scales &&
+                  requires { Isa::load_dense_transposed(words_, held_); }) {
       if (stride_ == sizeof(std::uint32_t[4])) {
         Isa::load_dense_transposed(words_, held_);
         return;
@@ -188,17 +191,19 @@ constexpr int step_in_turn(int turn, int steps) {
 }
 
 // A `Form` has kSliceLines, and store(block, slice, to) for one vector, where `slice` counts within
-// the block, and `to` is the vector's part of the slice's first line. Without __restrict, the compiler
-// would work out again, after each store, what the slices have in common.
+// the block, and `to` is the vector's part of the slice's first line. Without __restrict, the
+// compiler would work out again, after each store, what the slices have in common.
 template <class Isa, class Definition, Source S, class Form>
-[[gnu::noinline]] void decode_without_aliases(const std::byte* __restrict data, Codes from, std::int64_t panels, std::int64_t slices,
- std::byte* __restrict to) {
- from.data = data;
+[[gnu::noinline]] void decode_without_aliases(const std::byte* __restrict data, Codes from,
+                                              std::int64_t panels, std::int64_t slices,
+                                              std::byte* __restrict to) {
+  from.data = data;
   constexpr std::int64_t kSliceBytes = Form::kSliceLines * kLine;
   using Own = Block<Isa, Definition, S>;
   // Large blocks take one vector at a time, to keep the code small.
   constexpr int kTogether = Own::kSlices == 1 ? kPerPanel<Isa> : 1;
-  for (std::uint64_t column = 0; std::cmp_less(column, panels * kPanel); column += kTogether * Isa::kLanes) {
+  for (std::uint64_t column = 0; std::cmp_less(column, panels * kPanel);
+       column += kTogether * Isa::kLanes) {
     const std::int64_t within = kTogether == kPerPanel<Isa> ? 0 : column % kPanel;
     std::byte* line = to + column / kPanel * kChunkSlices * kSliceBytes + within * 4;
     Codes codes = from_panel<Isa>(from, column / kPanel);
@@ -220,24 +225,28 @@ void decode_slices(const Codes& from, std::int64_t panels, std::int64_t slices, 
 
 // The one routine that packs.
 template <class Isa, class Definition>
-[[gnu::noinline]] void interleave(const Codes& from, std::int64_t blocks, std::byte* __restrict to) {
+[[gnu::noinline]] void interleave(const Codes& from, std::int64_t blocks,
+                                  std::byte* __restrict to) {
   constexpr formats::Format kFormat = Definition::kFormat;
   constexpr int kWords = kFormat.words();
   constexpr formats::LooseFields kLoose = kFormat.loose;
   static_assert(kWords >= 4 && kWords * 4 + kLoose.bytes() == kFormat.block_bytes);
   for (std::int64_t block = 0; block < blocks; ++block, to += kPanel * kFormat.block_bytes) {
     for (std::int64_t column = 0; column < kPanel; column += Isa::kLanes) {
-      const std::byte* words = from.data + column * from.column_stride + block * kFormat.block_bytes;
+      const std::byte* words =
+          from.data + column * from.column_stride + block * kFormat.block_bytes;
       for (int next = 0; next < kWords; next += 4) {
         const int first = next + 4 <= kWords ? next : kWords - 4;  // the last four may overlap
         typename Isa::Bits four[4];
         Isa::load_words_transposed(words + 4 * first, from.column_stride, four);
-        TILEMUL_UNROLL for (int i = 0; i < 4; ++i) store_as<Isa>(to + (first + i) * kLine + column * 4, four[i]);
+        TILEMUL_UNROLL for (int i = 0; i < 4; ++i)
+            store_as<Isa>(to + (first + i) * kLine + column * 4, four[i]);
       }
       const std::byte* loose = words + (kLoose.offset - kFormat.first_word());
       TILEMUL_UNROLL for (int lane = 0; lane < Isa::kLanes; ++lane, loose += from.column_stride) {
         TILEMUL_UNROLL for (int i = 0; i < kLoose.count; ++i) {
-          std::memcpy(to + kWords * kLine + (i * kPanel + column + lane) * kLoose.size, loose + i * kLoose.size, kLoose.size);
+          std::memcpy(to + kWords * kLine + (i * kPanel + column + lane) * kLoose.size,
+                      loose + i * kLoose.size, kLoose.size);
         }
       }
     }
@@ -273,7 +282,8 @@ template <class Isa, class Definition, class Form>
 constexpr BySource<Decode> decodes() {
   return by_source<Definition>([](auto source) -> Decode {
     if constexpr (source() != Source::packed && PackedOnTheWay<Isa, Definition>::kIsLarge) {
-      return pack_and_decode<Isa, Definition, Form::kSliceLines, decode_slices<Isa, Definition, Source::packed, Form>>;
+      return pack_and_decode<Isa, Definition, Form::kSliceLines,
+                             decode_slices<Isa, Definition, Source::packed, Form>>;
     } else {
       return decode_slices<Isa, Definition, source(), Form>;
     }

@@ -38,9 +38,10 @@ constexpr Int8Decoding int8_decoding_with(std::span<const Kernel> kernels) {
 
 template <class Isa, class Definition>
 struct F32Table {
-  static constexpr F32Decoding kDecoding{.kernels = {},
-                                         .decode = decodes<Isa, Definition, ToScaledBytes<Isa, Definition>>(),
-                                         .interleave = interleave<Isa, Definition>};
+  static constexpr F32Decoding kDecoding{
+      .kernels = {},
+      .decode = decodes<Isa, Definition, ToScaledBytes<Isa, Definition>>(),
+      .interleave = interleave<Isa, Definition>};
 };
 
 template <class Isa, class Definition>

@@ -1,8 +1,8 @@
 // Kernels for a few rows. They decode the weights in registers, so each is read once and never
 // written.
 //
-// Memory serves several streams faster than one, and each packed panel is a stream. So tiles that are
-// too narrow for that take turns, a chunk at a time.
+// Memory serves several streams faster than one, and each packed panel is a stream. So tiles that
+// are too narrow for that take turns, a chunk at a time.
 #pragma once
 
 #include "cpu/kernels/quantized/int8.hpp"
@@ -20,7 +20,8 @@ class StreamsAhead {
         end_(strip.ahead.bytes),
         jump_(strip.jump),
         // Tiles that share a panel each ask for their own part of its chunk.
-        next_((slice + kSlicesAhead) * kPanel * kChunkBytes / kChunkSlices + column % kPanel * kChunkBytes) {}
+        next_((slice + kSlicesAhead) * kPanel * kChunkBytes / kChunkSlices +
+              column % kPanel * kChunkBytes) {}
 
   // Called once for each slice.
   TILEMUL_INLINE void advance() {
@@ -41,7 +42,11 @@ class StreamsAhead {
   // The hardware follows four streams that are read side by side, once they have started.
   static constexpr bool kOnlyStarts = kPanels >= 4 && !Isa::kStreamsThroughL2;
   // The runs for weights in place are those of the next group.
-  static constexpr int kSlicesAhead = S != Source::packed ? 0 : Isa::kStreamsThroughL2 ? 12 : kOnlyStarts ? 3 : kColumns >= kPanel ? 6 : 8;
+  static constexpr int kSlicesAhead = S != Source::packed      ? 0
+                                      : Isa::kStreamsThroughL2 ? 12
+                                      : kOnlyStarts            ? 3
+                                      : kColumns >= kPanel     ? 6
+                                                               : 8;
 
   std::uintptr_t run_;
   std::int64_t panel_stride_;
@@ -54,25 +59,31 @@ class StreamsAhead {
 template <class Isa, class Definition, Source S, int Vectors>
 TILEMUL_INLINE auto blocks_of(const Codes& codes, std::int64_t column) {
   return [&]<int... V>(std::integer_sequence<int, V...> /*vectors*/) TILEMUL_LAMBDA {
-    return std::array{Block<Isa, Definition, S>(codes, V / kPerPanel<Isa>, column + V % kPerPanel<Isa> * Isa::kLanes)...};
-  }(std::make_integer_sequence<int, Vectors>{});
+    return std::array{Block<Isa, Definition, S>(codes, V / kPerPanel<Isa>,
+                                                column + V % kPerPanel<Isa> * Isa::kLanes)...};
+  }
+  (std::make_integer_sequence<int, Vectors>{});
 }
 
 // It takes the slices from `first` to `end`. `Arithmetic` has kSliceBytes of A, and
 // add(sums, a, a_stride, blocks, slice).
 template <class Isa, class Definition, Source S, class Arithmetic, int Rows, int Vectors>
-TILEMUL_INLINE void direct_tile(const Strip& strip, std::uint64_t column, std::int64_t first, std::int64_t end) {
+TILEMUL_INLINE void direct_tile(const Strip& strip, std::uint64_t column, std::int64_t first,
+                                std::int64_t end) {
   using Own = Block<Isa, Definition, S>;
   TileSums<Isa, Rows, Vectors> sums(strip, 0, column);
   StreamsAhead<Isa, Definition, S, Vectors> ahead(strip, column, first);
   Codes b = from_panel<Isa>(strip.b, column / kPanel);
   Own::advance(b, first / Own::kSlices);
   const std::byte* chunk = strip.a + first / kChunkSlices * strip.a_chunk_stride;
-  for (std::int64_t left = end - first; left > 0; left -= kChunkSlices, chunk += strip.a_chunk_stride) {
+  for (std::int64_t left = end - first; left > 0;
+       left -= kChunkSlices, chunk += strip.a_chunk_stride) {
     const std::byte* a = chunk;
-    const std::byte* last = a + (left < kChunkSlices ? left : kChunkSlices) * Arithmetic::kSliceBytes;
+    const std::byte* last =
+        a + (left < kChunkSlices ? left : kChunkSlices) * Arithmetic::kSliceBytes;
     do {
-      const auto blocks = blocks_of<Isa, Definition, S, Vectors>(b, Vectors < kPerPanel<Isa> ? column % kPanel : 0);
+      const auto blocks =
+          blocks_of<Isa, Definition, S, Vectors>(b, Vectors < kPerPanel<Isa> ? column % kPanel : 0);
       TILEMUL_UNROLL for (int slice = 0; slice < Own::kSlices; ++slice) {
         ahead.advance();
         Arithmetic::add(sums.values, a, strip.a_row_stride, blocks, slice);
@@ -100,7 +111,8 @@ template <class Isa, class Definition, Source S, class Arithmetic, int Rows, int
     }
     if constexpr (kColumns > kPanel) {
       for (; column < columns; column += kPanel) {
-        direct_tile<Isa, Definition, S, Arithmetic, Rows, kPerPanel<Isa>>(strip, column, first, end);
+        direct_tile<Isa, Definition, S, Arithmetic, Rows, kPerPanel<Isa>>(strip, column, first,
+                                                                          end);
       }
     }
   }
@@ -114,18 +126,20 @@ template <class Isa, class Definition>
   part.panels = 1;
   part.slices = kChunkSlices;
   part.jump = 0;
-  for (std::int64_t block = 0; block < strip.slices / kChunkSlices; ++block, part.a += strip.a_chunk_stride) {
+  for (std::int64_t block = 0; block < strip.slices / kChunkSlices;
+       ++block, part.a += strip.a_chunk_stride) {
     for (std::int64_t panel = 0; panel < strip.panels; ++panel) {
       part.b = way.pack(strip.b, panel, block);
       part.sums = strip.sums + panel * kPanel;
-      part.ahead.address = strip.ahead.address + panel * strip.ahead.panel_stride + (block - 1) * kBlockBytes;
+      part.ahead.address =
+          strip.ahead.address + panel * strip.ahead.panel_stride + (block - 1) * kBlockBytes;
       on_packed(part);
     }
   }
 }
 
-// In place, each column is a stream, and they often share a set of the cache. So a tile there has at
-// most two vectors, whose chains of sums overlap.
+// In place, each column is a stream, and they often share a set of the cache. So a tile there has
+// at most two vectors, whose chains of sums overlap.
 template <class Isa, class Definition, class Arithmetic, int Rows, int Vectors>
 constexpr auto direct_strips() {
   return by_source<Definition>([](auto source) -> void (*)(Strip&) {
@@ -134,10 +148,12 @@ constexpr auto direct_strips() {
     constexpr bool kHasTime = Rows > 1 || std::size(Isa::kF32DirectPanels) == 1;
     if constexpr (kInPlace && PackedOnTheWay<Isa, Definition>::kIsLarge && kHasTime) {
       return [](Strip& strip) {
-        pack_and_run<Isa, Definition>(strip, direct_strip<Isa, Definition, Source::packed, Arithmetic, Rows, Vectors>);
+        pack_and_run<Isa, Definition>(
+            strip, direct_strip<Isa, Definition, Source::packed, Arithmetic, Rows, Vectors>);
       };
     } else {
-      return direct_strip<Isa, Definition, source(), Arithmetic, Rows, (kInPlace && Vectors > 2 ? 2 : Vectors)>;
+      return direct_strip<Isa, Definition, source(), Arithmetic, Rows,
+                          (kInPlace && Vectors > 2 ? 2 : Vectors)>;
     }
   });
 }

@@ -35,17 +35,18 @@ struct ToScaledBytes {
   static constexpr std::int64_t kSliceLines = Form::kSliceLines;
 
   TILEMUL_INLINE static void store(const auto& block, int slice, std::byte* line) {
-        TILEMUL_UNROLL for (int turn = 0; turn < kSteps; ++turn) {
-          const int step = step_in_turn(turn, kSteps);
-          store_as<Isa>(line + (step / 4 * Form::kLines + step % 4) * kLine, block.template weights<0>(slice * kSlice + 4 * step));
-        }
-        TILEMUL_UNROLL for (int half = 0; half < 2; ++half, line += Form::kLines * kLine) {
-          const int group = (slice * kSlice + half * Form::kDepth) / kFormat.group;
-          auto offset = Isa::broadcast(-0.0F);  // which keeps the sign of a zero
-          if constexpr (kFormat.has_offsets) offset = block.offset(group);
-          store_as<Isa>(line + 4 * kLine, block.scale(group) * (1 / kOfTopByte));
-          store_as<Isa>(line + 5 * kLine, offset);
-        }
+    TILEMUL_UNROLL for (int turn = 0; turn < kSteps; ++turn) {
+      const int step = step_in_turn(turn, kSteps);
+      store_as<Isa>(line + (step / 4 * Form::kLines + step % 4) * kLine,
+                    block.template weights<0>(slice * kSlice + 4 * step));
+    }
+    TILEMUL_UNROLL for (int half = 0; half < 2; ++half, line += Form::kLines * kLine) {
+      const int group = (slice * kSlice + half * Form::kDepth) / kFormat.group;
+      auto offset = Isa::broadcast(-0.0F);  // which keeps the sign of a zero
+      if constexpr (kFormat.has_offsets) offset = block.offset(group);
+      store_as<Isa>(line + 4 * kLine, block.scale(group) * (1 / kOfTopByte));
+      store_as<Isa>(line + 5 * kLine, offset);
+    }
   }
 };
 
@@ -68,12 +69,14 @@ TILEMUL_INLINE void fold_panels(const Codes from, std::int64_t panels, std::int6
 }
 
 template <class Isa>
-void fold_to_f32(const Codes& from, std::int64_t panels, std::int64_t slices, std::byte* __restrict to) {
+void fold_to_f32(const Codes& from, std::int64_t panels, std::int64_t slices,
+                 std::byte* __restrict to) {
   using Form = ScaledBytes<Isa>;
-  fold_panels<Isa, kF32SliceLines>(
-      from, panels, slices, to, [](Form bytes, std::byte* line) TILEMUL_LAMBDA {
-        TILEMUL_UNROLL for (int k = 0; k < Form::kDepth; ++k) store_as<Isa>(line + k * kLine, bytes.weight(k));
-      });
+  fold_panels<Isa, kF32SliceLines>(from, panels, slices, to,
+                                   [](Form bytes, std::byte* line) TILEMUL_LAMBDA {
+                                     TILEMUL_UNROLL for (int k = 0; k < Form::kDepth; ++k)
+                                         store_as<Isa>(line + k * kLine, bytes.weight(k));
+                                   });
 }
 
 // As an outer kernel does, it sums the chunk from zero in the order of k.
@@ -84,7 +87,8 @@ TILEMUL_INLINE void folding_tile(const Strip& strip, std::int64_t panel) {
   typename Isa::Vec dots[Rows][kVectors] = {};
   const std::byte* lines = strip.b.data + panel * Form::kPanelBytes;
   // Enough requests for weights of a byte each.
-  SpreadRequests<Isa, Panels, 5> requests(strip.ahead, panel, strip.slices * (kSlice / Form::kDepth));
+  SpreadRequests<Isa, Panels, 5> requests(strip.ahead, panel,
+                                          strip.slices * (kSlice / Form::kDepth));
   for (const std::byte *a = strip.a, *end = a + strip.slices * kSlice * sizeof(float); a != end;
        a += Form::kDepth * sizeof(float), lines += Form::kLines * kLine) {
     requests.make();

@@ -98,7 +98,8 @@ class Int8Slice {
  public:
   using Vec = typename Isa::Vec;
 
-  TILEMUL_INLINE Int8Slice(const std::byte* a, std::int64_t a_stride, const Weights& weights) : w_(weights) {
+  TILEMUL_INLINE Int8Slice(const std::byte* a, std::int64_t a_stride, const Weights& weights)
+      : w_(weights) {
     TILEMUL_UNROLL for (int r = 0; r < Rows; ++r) {
       a_[r] = a + r * a_stride;
       // Or the compiler works out every address in a long block beforehand, on the stack.
@@ -141,8 +142,7 @@ class Int8Slice {
     TILEMUL_UNROLL for (int turn = 0; turn < kGroupSteps; ++turn) {
       const int step = group * kGroupSteps + step_in_turn(turn, kGroupSteps);
       for_each_pair<Rows, Vectors>(
-          [&](int r)
-              TILEMUL_LAMBDA { return broadcast_as<Isa, Bytes>(a_[r] + 4 * step); },
+          [&](int r) TILEMUL_LAMBDA { return broadcast_as<Isa, Bytes>(a_[r] + 4 * step); },
           [&](int v) TILEMUL_LAMBDA { return w_.bytes(v, step); },
           [&](int r, int v, Bytes x, Bytes w) TILEMUL_LAMBDA {
             const Bits before = turn == 0 ? start(r, v, group) : dots[r][v];
@@ -169,8 +169,8 @@ class Int8Slice {
     for_each_constant<kGroupSteps>([&](auto turn) TILEMUL_LAMBDA {
       constexpr int kStep = Group * kGroupSteps + turn();
       TILEMUL_UNROLL for (int r = 0; r < Rows; ++r) {
-if (kStep % 4 == 0) x[r] = load_as<Isa, Bytes>(a_[r] + 4 * kStep);
-}
+        if (kStep % 4 == 0) x[r] = load_as<Isa, Bytes>(a_[r] + 4 * kStep);
+      }
       Bytes w[Vectors];
       TILEMUL_UNROLL for (int v = 0; v < Vectors; ++v) w[v] = w_.bytes(v, kStep);
       TILEMUL_UNROLL for (int r = 0; r < Rows; ++r) {

@@ -58,8 +58,8 @@ struct Int8Panel {
 // has no negative, so it is complemented instead, and the start has the missing ones from the
 // outset.
 template <class Isa, class Definition>
-TILEMUL_INLINE typename Isa::Bits store_group(const auto& block, int slice,
-                                              int group, std::byte* line) {
+TILEMUL_INLINE typename Isa::Bits store_group(const auto& block, int slice, int group,
+                                              std::byte* line) {
   using Bytes = typename Isa::Bytes;
   using Factors = Int8Factors<Isa, Definition>;
   static constexpr formats::Format kFormat = Definition::kFormat;
@@ -95,23 +95,22 @@ struct ToInt8Panel {
   static constexpr std::int64_t kSliceLines = Panel::kLines;
 
   TILEMUL_INLINE static void store(const auto& block, int slice, std::byte* line) {
-        TILEMUL_UNROLL for (int group = 0; group < kSlice / kKind.group; ++group) {
-          const int in_block = slice * kKind.groups() + group;
-          const auto start = store_group<Isa, Definition>(block, slice, group, line);
-          const auto scales = Panel::Sums::scales_from(Factors::scale(block, in_block));
-          store_as<Isa>(line + Panel::scale_line(group) * kLine, scales.scale);
-          if constexpr (Panel::kHasStarts) {
-            store_as<Isa>(line + Panel::start_line(group) * kLine,
-                          Panel::Sums::start(start, scales.scale));
-          }
-          if constexpr (Panel::kHasCounters) {
-            store_as<Isa>(line + Panel::counter_line(group) * kLine, scales.of_counter);
-          }
-          if constexpr (kKind.has_offsets) {
-            store_as<Isa>(line + Panel::offset_line(group) * kLine,
-                          Factors::offset(block, in_block));
-          }
-        }
+    TILEMUL_UNROLL for (int group = 0; group < kSlice / kKind.group; ++group) {
+      const int in_block = slice * kKind.groups() + group;
+      const auto start = store_group<Isa, Definition>(block, slice, group, line);
+      const auto scales = Panel::Sums::scales_from(Factors::scale(block, in_block));
+      store_as<Isa>(line + Panel::scale_line(group) * kLine, scales.scale);
+      if constexpr (Panel::kHasStarts) {
+        store_as<Isa>(line + Panel::start_line(group) * kLine,
+                      Panel::Sums::start(start, scales.scale));
+      }
+      if constexpr (Panel::kHasCounters) {
+        store_as<Isa>(line + Panel::counter_line(group) * kLine, scales.of_counter);
+      }
+      if constexpr (kKind.has_offsets) {
+        store_as<Isa>(line + Panel::offset_line(group) * kLine, Factors::offset(block, in_block));
+      }
+    }
   }
 };
 
@@ -137,12 +136,15 @@ template <class Isa, Kind K, int Rows, int Panels>
 TILEMUL_INLINE void int8_panel_rows(const Strip& strip, std::int64_t panel) {
   constexpr int kVectors = Panels * kPerPanel<Isa>;
   const std::int64_t tiles = strip.rows / Rows + strip.rows % Rows;
-  SpreadRequests<Isa, Panels, (Rows > 1 ? (K.is_wide ? 4 : 2) : 1)> requests(strip.ahead, panel, tiles * strip.slices);
+  SpreadRequests<Isa, Panels, (Rows > 1 ? (K.is_wide ? 4 : 2) : 1)> requests(strip.ahead, panel,
+                                                                             tiles * strip.slices);
   const auto prefetch = [&]() TILEMUL_LAMBDA { requests.make(); };
   std::int64_t row = 0;
-  for (; row + Rows <= strip.rows; row += Rows) int8_panel_tile<Isa, K, Rows, kVectors>(strip, row, panel * kPanel, prefetch);
+  for (; row + Rows <= strip.rows; row += Rows)
+    int8_panel_tile<Isa, K, Rows, kVectors>(strip, row, panel * kPanel, prefetch);
   if constexpr (Rows > 1) {
-    for (; row < strip.rows; ++row) int8_panel_tile<Isa, K, 1, kVectors>(strip, row, panel * kPanel, prefetch);
+    for (; row < strip.rows; ++row)
+      int8_panel_tile<Isa, K, 1, kVectors>(strip, row, panel * kPanel, prefetch);
   }
 }
 

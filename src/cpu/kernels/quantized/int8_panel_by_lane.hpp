@@ -46,27 +46,27 @@ struct ToSquaresPanel {
   static constexpr std::int64_t kSliceLines = Panel::kLines;
 
   TILEMUL_INLINE static void store(const auto& block, int slice, std::byte* line) {
-        const auto store_two = [&](int index, auto first, auto second) TILEMUL_LAMBDA {
-          store_as<Isa>(line + index * kLine, first);
-          store_as<Isa>(line + (index + 1) * kLine, second);
-        };
-        const auto store_twice = [&](int index, typename Isa::Vec first) TILEMUL_LAMBDA {
-          auto second = first;
-          Isa::zip_halves(first, second);
-          store_two(index, first, second);
-        };
-        TILEMUL_UNROLL for (const int step : {0, 4, 2, 6}) {
-          auto first = block.template weights<0>(slice * kSlice + 4 * step);
-          auto second = block.template weights<0>(slice * kSlice + 4 * step + 4);
-          Isa::zip_words(first, second);
-          store_two(step, first, second);
-        }
-        TILEMUL_UNROLL for (int group = 0; group < kSlice / kKind.group; ++group) {
-          const int in_block = slice * kKind.groups() + group;
-          store_twice(Panel::scale_line(group), Factors::scale(block, in_block));
-          if constexpr (kKind.has_offsets)
-            store_twice(Panel::offset_line(group), block.offset(in_block));
-        }
+    const auto store_two = [&](int index, auto first, auto second) TILEMUL_LAMBDA {
+      store_as<Isa>(line + index * kLine, first);
+      store_as<Isa>(line + (index + 1) * kLine, second);
+    };
+    const auto store_twice = [&](int index, typename Isa::Vec first) TILEMUL_LAMBDA {
+      auto second = first;
+      Isa::zip_halves(first, second);
+      store_two(index, first, second);
+    };
+    TILEMUL_UNROLL for (const int step : {0, 4, 2, 6}) {
+      auto first = block.template weights<0>(slice * kSlice + 4 * step);
+      auto second = block.template weights<0>(slice * kSlice + 4 * step + 4);
+      Isa::zip_words(first, second);
+      store_two(step, first, second);
+    }
+    TILEMUL_UNROLL for (int group = 0; group < kSlice / kKind.group; ++group) {
+      const int in_block = slice * kKind.groups() + group;
+      store_twice(Panel::scale_line(group), Factors::scale(block, in_block));
+      if constexpr (kKind.has_offsets)
+        store_twice(Panel::offset_line(group), block.offset(in_block));
+    }
   }
 };
 
@@ -199,7 +199,8 @@ TILEMUL_INLINE void multiply_rows_by_lane(Strip& strip, std::int64_t row, std::i
   }
   const RowsByLane<Isa, K, Rows> tile(strip, row, rows);
   for (std::int64_t column = 0; column < strip.panels * kPanel; column += kHalfPanel) {
-    const std::uintptr_t part = strip.ahead.address + column / kPanel * strip.ahead.panel_stride + column / kHalfPanel % 2 * share;
+    const std::uintptr_t part = strip.ahead.address + column / kPanel * strip.ahead.panel_stride +
+                                column / kHalfPanel % 2 * share;
     for (std::int64_t i = 0; i < share; i += kLine) Prefetcher::fetch<Prefetcher::l2>(part + i);
     tile.multiply(strip, column);
   }
@@ -209,8 +210,7 @@ TILEMUL_INLINE void multiply_rows_by_lane(Strip& strip, std::int64_t row, std::i
 template <class Isa, Kind K, int Rows>
 void int8_panel_strip_by_lane(Strip& given) {
   Strip strip = given;  // the stores cannot alias this
-  const std::int64_t share =
-      strip.ahead.bytes / (2 * ((strip.rows + Rows - 1) / Rows));
+  const std::int64_t share = strip.ahead.bytes / (2 * ((strip.rows + Rows - 1) / Rows));
   for (std::int64_t row = 0; row < strip.rows; row += Rows) {
     const std::int64_t left = strip.rows - row;
     multiply_rows_by_lane<Isa, K, Rows>(strip, row, left < Rows ? left : Rows, share);

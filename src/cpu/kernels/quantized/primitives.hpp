@@ -162,19 +162,21 @@ TILEMUL_INLINE void prefetch_stream(std::uintptr_t address, std::int64_t bytes) 
   }
 }
 
-// Spreads the requests for the runs of a tile's panels over some turns, with `Each` for a panel in a
-// turn. They would stall a kernel if they came in one burst.
+// Spreads the requests for the runs of a tile's panels over some turns, with `Each` for a panel in
+// a turn. They would stall a kernel if they came in one burst.
 template <class Isa, int Panels, int Each>
 class SpreadRequests {
  public:
   TILEMUL_INLINE SpreadRequests(const Ahead& ahead, std::int64_t panel, std::int64_t turns)
       : next_(ahead.address + panel * ahead.panel_stride),
         panel_stride_(ahead.panel_stride),
-        step_(static_cast<std::uint32_t>(ahead.bytes) / static_cast<std::uint32_t>(turns * Each) + 1) {}
+        step_(static_cast<std::uint32_t>(ahead.bytes) / static_cast<std::uint32_t>(turns * Each) +
+              1) {}
 
   TILEMUL_INLINE void make() {
     TILEMUL_UNROLL for (int i = 0; i < Each; ++i, next_ += step_) {
-      TILEMUL_UNROLL for (int panel = 0; panel < Panels; ++panel) Prefetcher::fetch(next_ + panel * panel_stride_);
+      TILEMUL_UNROLL for (int panel = 0; panel < Panels; ++panel)
+          Prefetcher::fetch(next_ + panel * panel_stride_);
     }
   }
 
