@@ -83,6 +83,8 @@ race-ggml: command $(GGML)
 	$(RACE) decode --packed --peers ggml $(FLAGS)
 	$(RACE) decode --packed --filter mxfp4-1x --peers ggml $(FLAGS)
 	$(RACE) decode --packed --filter mxfp4-1x --quantize-a none --peers tilemul-bf16 $(FLAGS)
+	$(RACE) gguf --packed --filter one-row --peers ggml $(FLAGS)
+	$(RACE) gguf --packed --filter several-rows --peers ggml $(FLAGS)
 	$(REPORT)
 
 sweep: command

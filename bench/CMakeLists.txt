@@ -10,6 +10,7 @@ set(embedded_files
     suites/models.json
     suites/mxfp4.json
     suites/decode.json
+    suites/gguf.json
     suites/attention.json
     peers/ggml_peer.py
     peers/libggml.py

@@ -6,6 +6,7 @@
 #include <exception>
 
 #include "bench/commands/commands.hpp"
+#include "bench/files/normalize.hpp"
 #include "bench/output/text.hpp"
 #include "bench/race/tilemul_peer.hpp"
 
@@ -20,7 +21,7 @@ std::string refuse_empty(const std::string& path) {
 void add_defaults(CLI::App& command, ListDefaults& defaults) {
   command
       .add_option("--dtype", defaults.dtype,
-                  "For shapes without a type: f32 (the default), f16, bf16 or mxfp4")
+                  "For shapes without a type: " + joined(type_names(), ", ") + " (default: f32)")
       ->type_name("T");
   command.add_flag("--trans-b", defaults.trans_b,
                    "For shapes without a layout: B is [N, K], like a linear layer's weights");
@@ -30,13 +31,15 @@ CLI::App* add_bench(CLI::App& app, BenchOptions& options) {
   CLI::App* bench = app.add_subcommand("bench", "Check and time suites, files or shapes");
   bench
       ->add_option("source", options.sources,
-                   "fused (the default), models, matvec, attention, mxfp4, decode, or a file")
+                   "fused (the default), models, matvec, attention, mxfp4, decode, gguf, or a file")
       ->type_name("SUITE|FILE");
   bench->add_option("--shape", options.shapes, "Multiply [M, K] by [K, N]; may be repeated")
       ->type_name("MxNxK")
       ->allow_extra_args(false);
   add_defaults(*bench, options.defaults);
-  bench->add_option("--quantize-a", options.quantize_a, "With MXFP4 weights: none, int8 or mxfp4")
+  bench
+      ->add_option("--quantize-a", options.quantize_a,
+                   "With quantised weights: none, int8, mxfp4 or auto, which bf16 takes too")
       ->type_name("MODE");
   bench->add_option("--layout", options.layout, "Of MXFP4 weights: standard, aiter, gguf or nvidia")
       ->type_name("NAME");
@@ -83,7 +86,8 @@ CLI::App* add_sweep(CLI::App& app, SweepOptions& options) {
   const auto add_list = [&](const char* name, std::vector<std::string>& list, const char* help) {
     sweep->add_option(name, list, help)->type_name("NAME,...")->delimiter(',');
   };
-  add_list("--dtype", options.filter.types, "Any of f32, f16, bf16 and mxfp4 (default: all)");
+  add_list("--dtype", options.filter.types,
+           "Any of f32, f16, bf16 and, for packing, the quantised formats (default: all)");
   add_list("--layout", options.filter.arrangements,
            "Any of kn, nk, packed and trans-a (default: all)");
   add_list("--axis", options.filter.axes, "Any of M, N, K and packing (default: all)");

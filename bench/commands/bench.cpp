@@ -91,21 +91,25 @@ void apply_settings(const BenchOptions& options, std::vector<Workload>& workload
   std::optional<Layout> layout;
   if (!options.quantize_a.empty()) mode = parse_mode(options.quantize_a);
   if (!options.layout.empty()) layout = parse_layout(options.layout);
-  bool any_mxfp4 = false;
+  bool takes_mode = false;
+  bool takes_layout = false;
   for (Workload& workload : workloads) {
     for (Case& problem : workload.cases) {
       try {
-        if (problem.b.mxfp4 && mode) problem.quantize_a = *mode;
-        if (problem.b.mxfp4 && layout) set_layout(problem, *layout);
+        if (mode) set_mode(problem, *mode);
+        if (layout && is_mxfp4(problem.b.format)) set_layout(problem, *layout);
       } catch (const InputError& error) {
         fail("{}: {}", problem.name, error.what());
       }
-      any_mxfp4 = any_mxfp4 || problem.b.mxfp4;
+      takes_mode = takes_mode || (mode && bears_on(*mode, problem.b));
+      takes_layout = takes_layout || is_mxfp4(problem.b.format);
     }
   }
-  if ((mode || layout) && !any_mxfp4) {
-    fail("{}: no case has MXFP4 weights", mode ? "--quantize-a" : "--layout");
+  if (mode && !takes_mode) {
+    fail("--quantize-a: no case has quantised {}weights",
+         mode == Quantization::automatic ? "or bf16 " : "");
   }
+  if (layout && !takes_layout) fail("--layout: no case has MXFP4 weights");
 }
 
 // A list may have a few cases that are too small for it.

@@ -1,6 +1,7 @@
 #include "bench/files/disk.hpp"
 
 #include <fcntl.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 
 #include <array>
@@ -34,6 +35,24 @@ std::string read_file(const std::string& path, std::size_t most_bytes) try {
   return bytes;
 } catch (const std::system_error& error) {
   fail("{}: {}", path, error.code().message());
+}
+
+MappedFile::MappedFile(const std::string& path) try {
+  struct stat status {};
+  if (stat(path.c_str(), &status) != 0) throw_errno("stat");
+  if (!S_ISREG(status.st_mode)) return;
+  const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC), "open");
+  const auto size = static_cast<std::size_t>(status.st_size);
+  void* address = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file.get(), 0);
+  if (address == MAP_FAILED) return;
+  address_ = address;
+  size_ = size;
+} catch (const std::system_error& error) {
+  fail("{}: {}", path, error.code().message());
+}
+
+MappedFile::~MappedFile() {
+  if (address_ != nullptr) munmap(address_, size_);
 }
 
 void write_atomically(const std::string& path, std::string_view bytes) {

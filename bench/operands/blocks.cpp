@@ -37,17 +37,17 @@ std::pair<std::size_t, std::size_t> elements_in(std::size_t byte, Layout layout)
   return {2 * byte, 2 * byte + 1};
 }
 
-std::array<double, kBlockSize> round_to_int8(Quantization quantization, BlockValues values) {
-  std::array<double, kBlockSize> doubts{};
+std::vector<double> round_to_int8(Quantization quantization, std::span<double> values) {
+  std::vector<double> doubts(values.size());
   const float largest = largest_magnitude(values);
   if (largest == 0) return doubts;
   const float scale = largest / 127;
-  const bool is_q8_0 = quantization == Quantization::q8_0;
-  const double step = is_q8_0 ? formats::f16_to_float(formats::float_to_f16(scale)) : scale;
+  const bool in_f16 = quantization == Quantization::q8_0 || quantization == Quantization::q8_1;
+  const double step = in_f16 ? formats::f16_to_float(formats::float_to_f16(scale)) : scale;
   // With a power of two as the scale, every way to divide is exact, so ties must go to even.
   // ggml sends them away from zero on some CPUs.
   int exponent = 0;
-  const bool exact = !is_q8_0 && std::frexp(scale, &exponent) == 0.5F;
+  const bool exact = quantization == Quantization::int8 && std::frexp(scale, &exponent) == 0.5F;
   for (std::size_t i = 0; i < values.size(); ++i) {
     const double quotient = values[i] * 127 / largest;
     const double nearest = std::nearbyint(quotient);
@@ -85,7 +85,7 @@ void Mxfp4Block::dequantize(BlockValues values) const {
   }
 }
 
-Mxfp4Block Mxfp4Block::load(const Mxfp4Storage& storage, const std::byte* matrix, std::int64_t row,
+Mxfp4Block Mxfp4Block::load(const BlockStorage& storage, const std::byte* matrix, std::int64_t row,
                             std::int64_t block) {
   Mxfp4Block result{.scale = std::to_integer<std::uint8_t>(matrix[storage.scale_at(row, block)])};
   const std::byte* bytes = matrix + storage.codes_at(row, block);
@@ -97,7 +97,7 @@ Mxfp4Block Mxfp4Block::load(const Mxfp4Storage& storage, const std::byte* matrix
   return result;
 }
 
-void Mxfp4Block::store(const Mxfp4Storage& storage, std::byte* matrix, std::int64_t row,
+void Mxfp4Block::store(const BlockStorage& storage, std::byte* matrix, std::int64_t row,
                        std::int64_t block) const {
   matrix[storage.scale_at(row, block)] = std::byte{scale};
   std::byte* bytes = matrix + storage.codes_at(row, block);
@@ -107,15 +107,15 @@ void Mxfp4Block::store(const Mxfp4Storage& storage, std::byte* matrix, std::int6
   }
 }
 
-std::array<double, kBlockSize> round_block(Quantization quantization, BlockValues values) {
+std::vector<double> round_block(Quantization quantization, std::span<double> values) {
   if (quantization == Quantization::mxfp4) {
     std::array<float, kBlockSize> floats{};
     std::copy(values.begin(), values.end(), floats.begin());
-    Mxfp4Block::quantize(floats).dequantize(values);
-  } else if (quantization != Quantization::none) {
+    Mxfp4Block::quantize(floats).dequantize(values.first<kBlockSize>());
+  } else if (quantization != Quantization::none && quantization != Quantization::automatic) {
     return round_to_int8(quantization, values);
   }
-  return {};
+  return std::vector<double>(values.size());
 }
 
 }  // namespace tilemul::bench

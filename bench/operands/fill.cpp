@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "bench/operands/blocks.hpp"
+#include "bench/operands/random_blocks.hpp"
 #include "bench/system/parallel.hpp"
 
 namespace tilemul::bench {
@@ -110,7 +111,7 @@ void quantize(const Input& input, std::int64_t first, std::span<float> values, s
     formats::store(input.type, narrow.data(), value);
     value = formats::load(input.type, narrow.data());
   }
-  const Mxfp4Storage storage = input.storage();
+  const BlockStorage storage = input.storage();
   for (std::int64_t block = first / kBlockSize; !values.empty(); ++block) {
     Mxfp4Block::quantize(values.first<kBlockSize>())
         .store(storage, matrix, block / storage.blocks_per_row(), block % storage.blocks_per_row());
@@ -118,19 +119,32 @@ void quantize(const Input& input, std::int64_t first, std::span<float> values, s
   }
 }
 
+void fill_with_blocks(const Input& input, std::byte* matrix, int threads) {
+  const WeightFormat& format = *input.format;
+  const RandomBlocks blocks(format, std::get<Normal>(input.fill));
+  for_each_piece(input.elements() / format.block, kPieceElements / format.block, threads,
+                 [&](std::int64_t first, std::int64_t count) {
+                   for (std::int64_t index = first; index < first + count; ++index) {
+                     blocks.make(index, matrix + index * format.block_bytes);
+                   }
+                 });
+}
+
 }  // namespace
 
 void fill(const Input& input, std::span<std::byte> bytes, int threads) {
+  if (input.is_random_blocks()) return fill_with_blocks(input, bytes.data(), threads);
   // Padding among the scales is NaN, so that it shows if it reaches a result.
-  if (input.mxfp4) std::fill(bytes.begin(), bytes.end(), std::byte{0xFF});
+  if (input.is_quantized()) std::fill(bytes.begin(), bytes.end(), std::byte{0xFF});
   // Gaps are filled too, so that a contender that ignores strides gets a wrong result.
-  const std::int64_t total = input.mxfp4 ? input.elements() : input.bytes() / size_of(input.type);
+  const std::int64_t total =
+      input.is_quantized() ? input.elements() : input.bytes() / size_of(input.type);
   for_each_piece(total, kPieceElements, threads, [&](std::int64_t first, std::int64_t count) {
     thread_local std::vector<float> buffer;
     buffer.resize(static_cast<std::size_t>(count + count % 2));
     std::visit(Piece{first, total, buffer}, input.fill);
     const std::span values = std::span(buffer).first(static_cast<std::size_t>(count));
-    if (input.mxfp4) {
+    if (input.is_quantized()) {
       quantize(input, first, values, bytes.data());
     } else {
       store(input.type, values, bytes.data() + first * size_of(input.type));

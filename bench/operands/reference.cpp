@@ -27,6 +27,12 @@ constexpr std::int64_t kPieceColumns = 256;
 constexpr double kSteepestActivation = 1.13;  // GELU's greatest slope
 constexpr double kActivationError = 1e-6;
 
+constexpr double kBf16Roundoff = 0x1p-8;
+
+// An error that is uniform within its bound has a deviation of the bound over sqrt(3). So this many
+// times the root of the bounds' squares is seven deviations of their sum.
+constexpr double kIndependentErrors = 4;
+
 using Indices = std::vector<std::int64_t>;
 
 // `count` of [0, extent): the first, the last, and one from each of the equal parts between.
@@ -57,12 +63,9 @@ struct Lines {
     values.resize(indices.size() * static_cast<std::size_t>(count));
     double* value = values.data();
     for (const std::int64_t line : indices) {
-      if (input.mxfp4) {
-        const Mxfp4Storage storage = input.storage();
-        for (std::int64_t k = begin; k < begin + count; k += kBlockSize, value += kBlockSize) {
-          Mxfp4Block::load(storage, data, line, k / kBlockSize)
-              .dequantize(BlockValues(value, kBlockSize));
-        }
+      if (input.is_quantized()) {
+        decode(line, begin, count, value);
+        value += count;
         continue;
       }
       for (std::int64_t k = begin; k < begin + count; ++k) {
@@ -70,6 +73,28 @@ struct Lines {
         *value++ = formats::load(input.type, data + offset * size_of(input.type));
       }
     }
+  }
+
+  void decode(std::int64_t line, std::int64_t begin, std::int64_t count, double* values) const {
+    const BlockStorage storage = input.storage();
+    const WeightFormat& format = storage.format();
+    for (std::int64_t k = 0; k < count; k += format.block) {
+      const std::int64_t block = (begin + k) / format.block;
+      if (is_mxfp4(&format)) {
+        Mxfp4Block::load(storage, data, line, block)
+            .dequantize(BlockValues(values + k, kBlockSize));
+      } else {
+        format.decode(data + storage.block_at(line, block), values + k);
+      }
+    }
+  }
+
+  // What is added to every weight of the block at depth k, in the formats that meet Q8_1.
+  double block_offset(std::int64_t line, std::int64_t k) const {
+    const WeightFormat& format = *input.format;
+    if (!format.has_offsets || format.block != kBlockSize) return 0;
+    const std::byte* block = data + input.storage().block_at(line, k / kBlockSize);
+    return formats::load(Type::f16, block + format.loose.offset + format.loose.size);
   }
 };
 
@@ -90,15 +115,56 @@ struct Doubt {
 // Quantises a row of whole blocks, and lists the values that may as well be a step away.
 std::vector<Doubt> round_row(Quantization quantization, double* row, std::int64_t count) {
   std::vector<Doubt> doubts;
-  if (quantization == Quantization::none) return doubts;
-  for (std::int64_t begin = 0; begin < count; begin += kBlockSize) {
+  if (quantization == Quantization::none || quantization == Quantization::automatic) return doubts;
+  const std::int64_t block = block_of(quantization);
+  for (std::int64_t begin = 0; begin < count; begin += block) {
     std::int64_t k = begin;
-    for (const double step : round_block(quantization, BlockValues(row + begin, kBlockSize))) {
+    for (const double step : round_block(quantization, {row + begin, row + begin + block})) {
       if (step > 0) doubts.push_back({k, step});
       ++k;
     }
   }
   return doubts;
+}
+
+// ggml multiplies a block's offset by the sum of A's block, which Q8_1 holds in f16. That sum and
+// the reference's, whose scale is in f16, have each been rounded once.
+double doubt_of_sums(const double* row, std::int64_t begin, std::int64_t count,
+                     const Lines& columns, std::int64_t column) {
+  double doubt = 0;
+  for (std::int64_t k = 0; k < count; k += kBlockSize) {
+    const double sum = std::accumulate(row + k, row + k + kBlockSize, 0.0);
+    doubt += 0x1.01p-10 * std::abs(sum * columns.block_offset(column, begin + k));
+  }
+  return doubt;
+}
+
+// How far `automatic` may move each term, as a share of its weight: by half a step of int8, or by
+// rounding both factors to bf16. With weights in bf16 it may only round A.
+std::vector<double> slack_of(const double* row, std::int64_t count, const Input& a,
+                             const Input& b) {
+  std::vector<double> slack(static_cast<std::size_t>(count));
+  const double rounding =
+      (a.type != Type::bf16 ? kBf16Roundoff : 0) + (b.is_quantized() ? kBf16Roundoff : 0);
+  for (std::int64_t begin = 0; begin < count; begin += kBlockSize) {
+    const std::int64_t end = std::min(begin + kBlockSize, count);
+    double largest = 0;
+    for (std::int64_t k = begin; k < end; ++k) largest = std::max(largest, std::abs(row[k]));
+    const double half_step = b.is_quantized() ? largest / 254 : 0;
+    for (std::int64_t k = begin; k < end; ++k) {
+      slack[k] = std::max(half_step, rounding * std::abs(row[k]));
+    }
+  }
+  return slack;
+}
+
+void add_slack(const std::vector<double>& slack, const double* column,
+               Reference::Element& element) {
+  for (std::size_t k = 0; k < slack.size(); ++k) {
+    const double doubt = slack[k] * std::abs(column[k]);
+    element.doubt += doubt;
+    element.squares += doubt * doubt;
+  }
 }
 
 void add_terms(const double* row, const double* column, std::int64_t count,
@@ -124,7 +190,9 @@ void add_terms(const double* row, const double* column, std::int64_t count,
 void accumulate(const Lines& rows, const Lines& columns, std::int64_t depth,
                 Quantization quantize_a, Reference::Element* grid, std::int64_t stride) {
   const std::int64_t lines = std::ssize(rows.indices) + std::ssize(columns.indices);
-  const std::int64_t unit = columns.input.mxfp4 ? kBlockSize : 1;
+  const WeightFormat* format = columns.input.format;
+  const std::int64_t unit =
+      format != nullptr ? std::max<std::int64_t>(format->block, block_of(quantize_a)) : 1;
   const std::int64_t chunk = std::max<std::int64_t>(kChunkValues / lines / unit, 1) * unit;
   std::vector<double> a;
   std::vector<double> b;
@@ -135,11 +203,18 @@ void accumulate(const Lines& rows, const Lines& columns, std::int64_t depth,
     for (std::int64_t i = 0; i < std::ssize(rows.indices); ++i) {
       double* row = a.data() + i * count;
       const std::vector<Doubt> doubts = round_row(quantize_a, row, count);
+      std::vector<double> slack;
+      if (quantize_a == Quantization::automatic)
+        slack = slack_of(row, count, rows.input, columns.input);
       for (std::int64_t j = 0; j < std::ssize(columns.indices); ++j) {
         const double* column = b.data() + j * count;
         Reference::Element& element = grid[i * stride + j];
         add_terms(row, column, count, element);
         for (const Doubt& doubt : doubts) element.doubt += doubt.step * std::abs(column[doubt.k]);
+        add_slack(slack, column, element);
+        if (quantize_a == Quantization::q8_1) {
+          element.doubt += doubt_of_sums(row, begin, count, columns, columns.indices[j]);
+        }
       }
     }
   }
@@ -257,7 +332,14 @@ Reference::Reference(const Case& problem, const Operands& operands, int threads)
       accumulate(rows, columns, depth_, problem.quantize_a, &elements_[start + first], width);
     });
   }
+  // Random values are rounded independently, so their errors mostly cancel.
+  const bool errors_cancel = problem.quantize_a == Quantization::automatic &&
+                             (std::holds_alternative<Normal>(problem.a.fill) ||
+                              std::holds_alternative<Uniform>(problem.a.fill));
   for (Element& element : elements_) {
+    if (errors_cancel) {
+      element.doubt = std::min(element.doubt, kIndependentErrors * std::sqrt(element.squares));
+    }
     element.value *= problem.alpha;
     element.magnitude *= std::abs(problem.alpha);
     element.doubt *= std::abs(problem.alpha);

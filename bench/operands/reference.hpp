@@ -39,7 +39,8 @@ class Reference {
     std::int64_t index = 0;  // in Y
     double value = 0;
     double magnitude = 0;  // the sum of its terms' absolute values
-    double doubt = 0;      // how far ties in the quantising of A may move it
+    double doubt = 0;      // how far the freedom in the quantising of A may move it
+    double squares = 0;    // for `automatic`: the sum of the squares of its terms' doubts
     double stages = 0;     // with a bias or an activation: |product| + |product + bias|
   };
   const std::vector<Element>& elements() const { return elements_; }

@@ -58,9 +58,9 @@ std::string csv_rows(const SavedCase& saved) {
                 name_of(outcome.status)};
     for (const std::string& cell : outline_of(problem).cells()) cells.push_back(cell);
     cells.insert(cells.end(),
-                 {problem.b.mxfp4 ? name_of(*problem.b.mxfp4) : "", name_of(outcome.quantize_a),
-                  std::to_string(saved.conditions.threads), saved.conditions.packed ? "1" : "0",
-                  problem.cold ? "1" : "0"});
+                 {problem.b.is_quantized() ? name_of(problem.b.layout) : "",
+                  name_of(outcome.quantize_a), std::to_string(saved.conditions.threads),
+                  saved.conditions.packed ? "1" : "0", problem.cold ? "1" : "0"});
     add_figures(saved.result, outcome, cells);
     cells.insert(cells.end(),
                  {csv_field(outcome.kernel), csv_field(saved.contenders.at(index).version),

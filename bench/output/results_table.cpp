@@ -76,6 +76,31 @@ std::string dropouts_of(const std::map<Status, std::size_t>& counts) {
   return text;
 }
 
+// One mean over several formats would hide a slow one.
+std::string lines_by_format(std::span<const CaseResult> results) {
+  std::map<std::string, std::vector<CaseResult>> groups;
+  bool any_quantized = false;
+  for (const CaseResult& result : results) {
+    groups[result.problem.b.type_name()].push_back(result);
+    any_quantized = any_quantized || result.problem.b.is_quantized();
+  }
+  if (!any_quantized || groups.size() < 2) return "";
+  std::string text;
+  for (const auto& [type, group] : groups) {
+    for (const Standing& standing : standings(group)) {
+      if (standing.opponent == kBestPeer) continue;
+      text +=
+          fmt::format("  {:<7}{:<22} over {} in {}\n", type, format_estimate(standing.speedup, 3),
+                      standing.opponent, count_of(standing.cases, "case"));
+    }
+    if (const BandwidthShare cold = bandwidth_share(group); cold.cases > 0) {
+      text += fmt::format("  {:<7}{:<22} of the read bandwidth in {}\n", type,
+                          format_estimate(cold.share, 3), count_of(cold.cases, "case"));
+    }
+  }
+  return text.empty() ? "" : "The same for each type of weights:\n" + text;
+}
+
 }  // namespace
 
 ResultsTable::ResultsTable(const Workload& workload, bool has_peers)
@@ -145,16 +170,21 @@ std::string summary_lines(const Workload& workload, std::span<const CaseResult> 
         fmt::format("Geometric mean of tilemul's share of the read bandwidth:\n  {:<22} in {}\n",
                     format_estimate(cold.share, 3), count_of(cold.cases, "case"));
   }
-  return text;
+  return text + lines_by_format(results);
 }
 
 std::string settings_lines(const Workload& workload) {
   std::set<std::string> settings;
   for (const Case& problem : workload.cases) {
     if (problem.cold) settings.insert("B rotates through copies, so that it comes from memory");
-    if (!problem.b.mxfp4) continue;
-    settings.insert(fmt::format("MXFP4 in the {} layout, with quantize_a = {}",
-                                name_of(*problem.b.mxfp4), name_of(problem.quantize_a)));
+    const char* mode = name_of(problem.quantize_a);
+    if (is_mxfp4(problem.b.format)) {
+      settings.insert(fmt::format("MXFP4 in the {} layout, with quantize_a = {}",
+                                  name_of(problem.b.layout), mode));
+    } else if (bears_on(problem.quantize_a, problem.b)) {
+      settings.insert(fmt::format("{} weights, with quantize_a = {}",
+                                  problem.b.is_quantized() ? "GGUF" : "bf16", mode));
+    }
   }
   std::string text;
   for (const std::string& setting : settings)

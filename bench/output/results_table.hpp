@@ -26,7 +26,7 @@ class ResultsTable {
 // How many cases were correct, and tilemul's standing against the peers.
 std::string summary_lines(const Workload& workload, std::span<const CaseResult> results);
 
-// What the cases' names do not say: the layout and mode of MXFP4, and whether B is cold.
+// What the cases' names do not say: MXFP4's layout, what becomes of A, and whether B is cold.
 std::string settings_lines(const Workload& workload);
 
 // The reader's notes, and the entries that are not run, each with its reason.

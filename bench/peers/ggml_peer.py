@@ -1,32 +1,35 @@
 """ggml as a peer: one mul_mat node, set up as llama.cpp sets up a linear layer.
 
-As there, A and Y are f32 and MXFP4 weights are repacked when they are loaded. So none of these
-conversions is timed, even without `packed`. ggml's own rounding of A is.
+As there, A and Y are f32, and quantised weights are loaded into the first buffer type that can
+multiply them, which may repack them. So none of these conversions is timed, even without `packed`.
+ggml's own rounding of A is.
 """
 
 from __future__ import annotations
 
 import ctypes
 import mmap
+from contextlib import ExitStack
 from functools import partial
 from typing import Any
 
 import libggml
-from protocol import Operand, Route, Task, UnsupportedError, as_array, serve
+from protocol import Operand, Route, Task, UnsupportedError, as_array, as_blocks, serve
 
 ALIGNMENT = 64
 HUGE_PAGE = 2 << 20
 GRAPH_SIZE = 4
+PROBE_ROWS = 512  # llama.cpp chooses a buffer type for this many, whatever comes later
 
 
 def as_gguf(weights: Operand) -> Any:
-    """MXFP4 in any layout as [N, K / 32, 17] bytes."""
+    """Quantised weights as GGUF's blocks. Only MXFP4 has other layouts."""
     import numpy as np
 
+    if weights.layout == "gguf":
+        return as_blocks(weights)
     n, blocks = weights.shape[0], weights.shape[1] // 32
     memory = np.frombuffer(weights.memory, np.uint8)
-    if weights.layout == "gguf":
-        return memory.reshape(n, blocks, 17)
     codes, scales = memory[: n * blocks * 16], memory[weights.scales_offset :]
     if weights.layout == "aiter":
         codes = codes.reshape(n // 16, blocks, 16, 16).transpose(0, 2, 1, 3)
@@ -54,6 +57,28 @@ def ask_for_huge_pages(address: int, size: int) -> None:
         ctypes.CDLL(None).madvise(start, length, mmap.MADV_HUGEPAGE)
 
 
+def type_of(weights: Operand) -> int:
+    return weights.gguf_type if weights.is_quantized else libggml.FLOAT_TYPES[weights.dtype]
+
+
+def can_multiply(ggml: libggml.Library, kind: int, weights: Operand) -> bool:
+    """Whether ggml has a product for these weights in this buffer type."""
+    n, k = weights.shape
+    with ExitStack() as resources:
+        context = ggml.init(libggml.InitParams(3 * ggml.tensor_overhead(), None, True))
+        resources.callback(ggml.free, context)
+        tensor = ggml.new_tensor_2d(context, type_of(weights), k, n)
+        a = ggml.new_tensor_2d(context, libggml.FLOAT_TYPES["f32"], k, PROBE_ROWS)
+        buffer = ggml.backend_buft_alloc_buffer(
+            kind, ggml.backend_buft_get_alloc_size(kind, tensor)
+        )
+        if not buffer:
+            raise MemoryError("ggml cannot allocate a buffer")
+        resources.callback(ggml.backend_buffer_free, buffer)
+        ggml.backend_tensor_alloc(buffer, tensor, ggml.backend_buffer_get_base(buffer))
+        return bool(ggml.backend_dev_supports_op(ggml.device, ggml.mul_mat(context, tensor, a)))
+
+
 class Layer:
     """The tensors of one case, with a product for each copy of the weights."""
 
@@ -72,11 +97,10 @@ class Layer:
 
         a, self.y = self.floats(rows * k), self.floats(rows * n)
         np.copyto(a, as_array(task.a).reshape(-1))
-        self._a = ggml.new_tensor_2d(self._context, libggml.TYPES["f32"], k, rows)
+        self._a = ggml.new_tensor_2d(self._context, libggml.FLOAT_TYPES["f32"], k, rows)
         self._place_on(self._a, a)
         self.weights = [
-            ggml.new_tensor_2d(self._context, libggml.TYPES[task.b.dtype], k, n)
-            for _ in task.b_copies
+            ggml.new_tensor_2d(self._context, type_of(task.b), k, n) for _ in task.b_copies
         ]
         self.products = [ggml.mul_mat(self._context, weights, self._a) for weights in self.weights]
         for product in self.products:
@@ -112,7 +136,8 @@ class Layer:
     def load_weights(self, kind: int, source: Any) -> None:
         """Into one buffer, as a model's are. The copies are equal, so one source serves all."""
         ggml = self._ggml
-        stride = source.nbytes + -source.nbytes % ALIGNMENT
+        size = ggml.backend_buft_get_alloc_size(kind, self.weights[0])  # AMX adds to the blocks
+        stride = size + -size % ALIGNMENT
         buffer, address = self._allocate(kind, stride * len(self.weights))
         for index, tensor in enumerate(self.weights):
             ggml.backend_tensor_alloc(buffer, tensor, address + index * stride)
@@ -138,16 +163,21 @@ class Peer:
         self._pool = ggml.threadpool_new(params)
         return f"{ggml.version().decode()} ({ggml.source}; {' '.join(ggml.features())})"
 
-    def _repack(self, layer: Layer, weights: Operand) -> None:
-        kind = self._ggml.extra_buffer_types().get("CPU_REPACK")
-        if kind is None:
-            raise UnsupportedError("it was built without CPU_REPACK")
-        source = as_gguf(weights)
+    def _load(self, layer: Layer, weights: Operand) -> str:
+        """Into the buffer type that llama.cpp would choose, whose name it returns."""
+        ggml = self._ggml
+        plain = ggml.backend_cpu_buffer_type()
+        able = (kind for kind in ggml.extra_buffer_types() if can_multiply(ggml, kind, weights))
+        kind = next(able, plain)
+        name = str(ggml.backend_buft_name(kind).decode())
+        source = as_gguf(weights) if weights.is_quantized else as_array(weights)
         layer.load_weights(kind, source)
-        # Only the repacked kernels can get a right result from rearranged bytes.
-        stored = ctypes.string_at(self._ggml.get_data(layer.weights[-1]), source.nbytes)
-        if stored == source.tobytes() and source.min() != source.max():
-            raise RuntimeError("CPU_REPACK left the weights as they were")
+        # Only the buffer type's own kernels can get a right result from rearranged bytes.
+        if kind != plain and weights.is_quantized:
+            stored = ctypes.string_at(ggml.get_data(layer.weights[-1]), source.nbytes)
+            if stored == source.tobytes() and source.min() != source.max():
+                raise RuntimeError(f"{name} left the weights as they were")
+        return name
 
     def prepare(self, task: Task) -> Route:
         import numpy as np
@@ -163,10 +193,9 @@ class Peer:
             raise UnsupportedError("it takes no empty operand")
         ggml = self._ggml
         layer = Layer(ggml, task)
-        if b.dtype == "mxfp4":
-            self._repack(layer, b)
-        elif task.packed:
-            layer.load_weights(ggml.backend_cpu_buffer_type(), as_array(b))
+        kernel = "mul_mat"
+        if b.is_quantized or task.packed:
+            kernel += f", {self._load(layer, b)}"
         else:
             layer.map_weights()
 
@@ -180,9 +209,10 @@ class Peer:
             layer.y.fill(np.nan)  # so that the next turn cannot live on this one's result
 
         calls = [partial(compute, graph, plan_pointer) for graph in graphs]
-        if b.dtype == "mxfp4":
-            return Route(calls, "mul_mat, CPU_REPACK", quantize_a="q8_0", after_turn=deliver)
-        return Route(calls, "mul_mat", inputs=b.dtype, after_turn=deliver)
+        if b.is_quantized:
+            rounding = ggml.activation_type(b.gguf_type)
+            return Route(calls, kernel, quantize_a=rounding, after_turn=deliver)
+        return Route(calls, kernel, inputs=b.dtype, after_turn=deliver)
 
 
 if __name__ == "__main__":

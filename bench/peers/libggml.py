@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 FOLDER = Path(sys.prefix, "lib", "ggml")
-TYPES = {"f32": 0, "f16": 1, "bf16": 30, "mxfp4": 39}
+FLOAT_TYPES = {"f32": 0, "f16": 1, "bf16": 30}
 
 
 class InitParams(ctypes.Structure):
@@ -44,11 +44,21 @@ class Feature(ctypes.Structure):
     _fields_ = (("name", c_char_p), ("value", c_char_p))
 
 
+class CpuTraits(ctypes.Structure):
+    _fields_ = (
+        ("from_float", c_void_p),
+        ("vec_dot", c_void_p),
+        ("vec_dot_type", c_int),
+        ("nrows", c_int64),
+    )
+
+
 # The result, then the arguments. Each name lacks its "ggml_".
 SIGNATURES: dict[str, tuple[Any, ...]] = {
     "backend_buffer_free": (None, c_void_p),
     "backend_buffer_get_base": (c_void_p, c_void_p),
     "backend_buft_alloc_buffer": (c_void_p, c_void_p, c_size_t),
+    "backend_buft_get_alloc_size": (c_size_t, c_void_p, c_void_p),
     "backend_buft_name": (c_char_p, c_void_p),
     "backend_cpu_buffer_from_ptr": (c_void_p, c_void_p, c_size_t),
     "backend_cpu_buffer_type": (c_void_p,),
@@ -62,6 +72,7 @@ SIGNATURES: dict[str, tuple[Any, ...]] = {
     "cpu_init": (None,),
     "free": (None, c_void_p),
     "get_data": (c_void_p, c_void_p),
+    "get_type_traits_cpu": (POINTER(CpuTraits), c_int),
     "graph_compute": (c_int, c_void_p, POINTER(Plan)),
     "graph_overhead_custom": (c_size_t, c_size_t, c_bool),
     "graph_plan": (Plan, c_void_p, c_int, c_void_p),
@@ -72,6 +83,7 @@ SIGNATURES: dict[str, tuple[Any, ...]] = {
     "tensor_overhead": (c_size_t,),
     "threadpool_new": (c_void_p, POINTER(ThreadpoolParams)),
     "threadpool_params_init": (None, POINTER(ThreadpoolParams), c_int),
+    "type_name": (c_char_p, c_int),
     "version": (c_char_p,),
 }
 
@@ -108,9 +120,12 @@ class Library:
             for feature in itertools.takewhile(lambda feature: feature.name, listed)
         ]
 
-    def extra_buffer_types(self) -> dict[str, int]:
+    def extra_buffer_types(self) -> list[int]:
+        """In the order that llama.cpp tries them."""
         listed = self._extension(b"ggml_backend_dev_get_extra_bufts", c_void_p)(self.device)
-        return {
-            self.backend_buft_name(kind).decode(): kind
-            for kind in itertools.takewhile(bool, listed)
-        }
+        return list(itertools.takewhile(bool, listed))
+
+    def activation_type(self, weight_type: int) -> str:
+        """What A is rounded to before it meets such weights, in every buffer type."""
+        rounded = self.get_type_traits_cpu(weight_type).contents.vec_dot_type
+        return str(self.type_name(rounded).decode().lower())

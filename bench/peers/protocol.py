@@ -32,7 +32,7 @@ class UnsupportedError(Exception):
 
 @dataclass
 class Operand:
-    """An array, or MXFP4 weights, in memory that is shared with the command."""
+    """An array, or quantised weights, in memory that is shared with the command."""
 
     memory: memoryview
     dtype: str
@@ -40,8 +40,15 @@ class Operand:
     strides: tuple[int, ...]  # in elements; none means dense and row-major
     trans: bool
     trans_batch: bool
-    layout: str  # these two are for MXFP4
+    layout: str  # this and the rest are for quantised weights
     scales_offset: int
+    block: int
+    block_bytes: int
+    gguf_type: int
+
+    @property
+    def is_quantized(self) -> bool:
+        return bool(self.layout)
 
     @property
     def size(self) -> int:
@@ -71,6 +78,16 @@ def as_array(operand: Operand) -> Any:
         strides = [stride * np.dtype(dtype).itemsize for stride in operand.strides]
         return np.ndarray(operand.shape, dtype, operand.memory, strides=strides)
     return np.frombuffer(operand.memory, dtype, operand.size).reshape(operand.shape)
+
+
+def as_blocks(operand: Operand) -> Any:
+    """Weights in the gguf layout, as [N, blocks of a row, bytes of a block] in NumPy."""
+    import numpy as np
+
+    n, k = operand.shape
+    return np.frombuffer(operand.memory, np.uint8).reshape(
+        n, k // operand.block, operand.block_bytes
+    )
 
 
 @dataclass
@@ -118,11 +135,11 @@ class Route:
 
 
 def float_peer(prepare_one: Callable[[Task], Route]) -> Callable[[Task], Route]:
-    """A prepare function, from one that knows neither MXFP4 nor copies of b."""
+    """A prepare function, from one that knows neither quantised weights nor copies of b."""
 
     def prepare(task: Task) -> Route:
-        if task.b.dtype == "mxfp4":
-            raise UnsupportedError("it has no MXFP4 product on the CPU")
+        if task.b.is_quantized:
+            raise UnsupportedError(f"it has no {task.b.dtype.upper()} product on the CPU")
         routes = [prepare_one(replace(task, b=copy)) for copy in task.b_copies]
         return replace(routes[0], calls=[route.calls[0] for route in routes])
 
@@ -149,6 +166,9 @@ def _map_copies(request: Message, name: str) -> list[Operand]:
             request.get(f"trans_batch_{name}", False),
             tensor.get("layout", ""),
             tensor.get("scales_offset", 0),
+            tensor.get("block", 0),
+            tensor.get("block_bytes", 0),
+            tensor.get("gguf_type", 0),
         )
         for copy in range(tensor.get("copies", 1))
     ]

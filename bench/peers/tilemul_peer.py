@@ -20,16 +20,17 @@ class Problem:
     """y = activation(alpha * a @ b + beta * bias), on NumPy views of the shared operands."""
 
     a: Any
-    b: Any  # for MXFP4, the bytes of the codes
+    b: Any  # for quantised weights, the bytes of the blocks or of the codes
     y: Any
     alpha: float
     bias: Any | None
     beta: float
     activation: str | None
-    layout: str | None  # of MXFP4 weights
-    scales: Any | None  # their bytes
+    layout: str | None  # of quantised weights
+    scales: Any | None  # their bytes, where they lie apart
     packed: bool  # b may be prepared before the timed calls
     threads: int
+    format: str | None  # of quantised weights, such as "q4_k"
 
 
 def _problem_of(task: protocol.Task, b: protocol.Operand) -> Problem:
@@ -39,10 +40,10 @@ def _problem_of(task: protocol.Task, b: protocol.Operand) -> Problem:
         return protocol.as_array(operand).transpose(operand.axes)
 
     scales = None
-    if b.dtype != "mxfp4":
+    if not b.is_quantized:
         weights = view(b)
     elif b.layout == "gguf":
-        weights = np.frombuffer(b.memory, np.uint8).reshape(b.shape[0], b.shape[1] // 32, 17)
+        weights = protocol.as_blocks(b)
     else:
         memory = np.frombuffer(b.memory, np.uint8)
         weights = memory[: b.size // 2].reshape(b.shape[0], b.shape[1] // 2)
@@ -61,6 +62,7 @@ def _problem_of(task: protocol.Task, b: protocol.Operand) -> Problem:
         scales=scales,
         packed=task.packed,
         threads=task.threads,
+        format=b.dtype if b.is_quantized else None,
     )
 
 
@@ -83,7 +85,7 @@ def serve(
         if not callable(calls[0]):
             raise TypeError(f"prepare returned {type(calls[0]).__name__}, not the call to time")
         kernel = getattr(calls[0], "__name__", "").strip("<>")
-        mode = quantize_a if task.b.dtype == "mxfp4" else "none"
+        mode = quantize_a if task.b.is_quantized else "none"
         return protocol.Route(calls, kernel, inputs, sums, mode)
 
     protocol.serve(lambda _threads: version, route)

@@ -10,9 +10,11 @@ std::string tensor_json(const Tensor& tensor, const SharedBuffer& buffer, Copies
                                  json_quote(buffer.path()), tensor.type_name(),
                                  to_string(tensor.shape), tensor.bytes());
   if (!tensor.strides.empty()) json += R"(, "strides": )" + to_string(tensor.strides);
-  if (tensor.mxfp4) {
-    json += fmt::format(R"(, "layout": "{}", "scales_offset": {})", name_of(*tensor.mxfp4),
-                        tensor.storage().scales_offset());
+  if (const WeightFormat* format = tensor.format) {
+    json += fmt::format(
+        R"(, "layout": "{}", "scales_offset": {}, "block": {}, "block_bytes": {}, "gguf_type": {})",
+        name_of(tensor.layout), tensor.storage().scales_offset(), format->block,
+        format->block_bytes, format->gguf_type);
   }
   if (copies.count > 1) {
     json += fmt::format(R"(, "copies": {}, "copy_stride": {})", copies.count, copies.stride);
@@ -22,8 +24,10 @@ std::string tensor_json(const Tensor& tensor, const SharedBuffer& buffer, Copies
 
 // Returns the path.
 std::string parse_tensor(const Json& json, Tensor& tensor) {
-  if (const std::string dtype = json.at("dtype").text(); names_mxfp4(dtype)) {
-    tensor.mxfp4 = parse_layout(json.at("layout").text());
+  const std::string dtype = json.at("dtype").text();
+  tensor.format = find_format(dtype);
+  if (tensor.is_quantized()) {
+    tensor.layout = parse_layout(json.at("layout").text());
   } else {
     tensor.type = parse_type(dtype);
   }

@@ -53,14 +53,24 @@ void require_memory(std::int64_t bytes) {
                             format_bytes(bytes + kSpareMemory), format_bytes(available)));
 }
 
-// What a peer may need for working by way of f32, or for MXFP4 in a form of its own.
+// What a peer may need for working by way of f32, or for quantised weights in a form of its own.
 std::int64_t widened_bytes(const Case& problem, Copies b_copies, bool packed) {
   std::int64_t bytes = packed ? 4 * problem.b.elements() * b_copies.count : 0;
-  if (problem.b.mxfp4) bytes = 2 * b_copies.bytes();
+  if (problem.b.is_quantized()) bytes = 2 * b_copies.bytes();
   for (const Tensor* tensor : std::array<const Tensor*, 3>{&problem.a, &problem.b, &problem.y}) {
     if (tensor->type != Type::f32) bytes += 4 * tensor->elements();
   }
   return bytes;
+}
+
+void require_fit(Quantization declared, const Tensor& b) {
+  if (declared != Quantization::none && !bears_on(declared, b)) {
+    throw Dropout(Status::failed, "it quantises A, though B is not quantised");
+  }
+  if (b.is_quantized() && b.shape.back() % block_of(declared) != 0) {
+    throw Dropout(Status::failed, fmt::format("it declares {}, but K is no multiple of {}",
+                                              name_of(declared), block_of(declared)));
+  }
 }
 
 // A contender during one case.
@@ -149,9 +159,7 @@ class Race {
     runner.arithmetic = route.arithmetic;
     // A peer may quantise A in its own way, but tilemul must do as it was asked.
     runner.outcome.quantize_a = own ? problem_.quantize_a : route.arithmetic.quantize_a;
-    if (!problem_.b.mxfp4 && runner.outcome.quantize_a != Quantization::none) {
-      throw Dropout(Status::failed, "it quantises A, though B is not MXFP4");
-    }
+    require_fit(runner.outcome.quantize_a, problem_.b);
 
     const double hopeless = own ? rules_.stall_seconds + flops_of(problem_) / kSlowestFlops +
                                       bytes() / kSlowestBandwidth
@@ -238,7 +246,8 @@ class Race {
     const std::array<std::span<const std::byte>, 4> buffers{
         operands_.a.bytes(), b, operands_.bias.bytes(), operands_.y.bytes()};
     const bool bf16 =
-        problem_.a.type == Type::bf16 && problem_.b.type == Type::bf16 && !problem_.b.mxfp4;
+        problem_.b.type == Type::bf16 && !problem_.b.is_quantized() &&
+        (problem_.a.type == Type::bf16 || problem_.quantize_a == Quantization::automatic);
     auto measure = bf16 ? support::measure_bf16_flops : support::measure_flops;
     if (operation_unit(problem_) != Metric::Unit::flops) measure = support::measure_integer_ops;
     probes_.flops.push_back(measure(context_, seconds));
@@ -269,6 +278,7 @@ std::int64_t cold_bytes() {
 }
 
 bool under_ceiling(const Case& problem, const Outcome& outcome) {
+  if (!problem.b.is_quantized()) return true;
   return (problem.quantize_a == Quantization::none) == (outcome.quantize_a == Quantization::none);
 }
 

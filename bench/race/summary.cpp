@@ -55,6 +55,7 @@ BandwidthShare bandwidth_share(std::span<const CaseResult> results) {
   for (const CaseResult& result : results) {
     const Case& problem = result.problem;
     if (result.own().status != Status::ok || !problem.scored || !problem.cold) continue;
+    if (metric_of(problem).unit != Metric::Unit::bytes) continue;
     const double reading = static_cast<double>(operand_bytes(problem)) / result.peak_bandwidth;
     for (double& sample : cases.emplace_back(result.own().seconds)) sample = reading / sample;
   }

@@ -37,7 +37,8 @@ inline constexpr const char* kBestPeer = "the best peer of each case";
 // One for each peer that finished a case, and then one for kBestPeer.
 std::vector<Standing> standings(std::span<const CaseResult> results);
 
-// The geometric mean of tilemul's share of the read bandwidth, over the cases with cold weights.
+// The geometric mean of tilemul's share of the read bandwidth, over the cases that have cold
+// weights and are rated in bytes.
 struct BandwidthShare {
   std::size_t cases = 0;
   Estimate share;

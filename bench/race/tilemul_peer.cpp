@@ -37,13 +37,17 @@ std::string TilemulPeer::hello(const Json& request) {
 std::string TilemulPeer::prepare(const Json& request) {
   if (!context_) fail("prepare came before hello");
   Task task = parse_task(request);
+  const char* inputs = "f32";
   if (weights_ == Weights::dequantized) {
-    if (!task.problem.b.mxfp4) return R"({"unsupported": "the same as tilemul, without MXFP4"})";
+    const WeightFormat* format = task.problem.b.format;
+    if (format == nullptr)
+      return R"({"unsupported": "the same as tilemul, as B is not quantised"})";
     task.problem.quantize_a = Quantization::none;
+    if (!format->is_exact_in_bf16) inputs = "bf16";
   }
   product_ = std::make_unique<TilemulProduct>(*context_, task, weights_);
-  return fmt::format(R"({{"kernel": {}, "blocked": true, "quantize_a": "{}"}})",
-                     json_quote(product_->kernel()), name_of(task.problem.quantize_a));
+  return fmt::format(R"({{"kernel": {}, "blocked": true, "inputs": "{}", "quantize_a": "{}"}})",
+                     json_quote(product_->kernel()), inputs, name_of(task.problem.quantize_a));
 }
 
 std::string TilemulPeer::run(const Json& request) {

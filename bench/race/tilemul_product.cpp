@@ -11,12 +11,17 @@ mxfp4::Layout public_layout(Layout layout) {
 
 QuantizeA public_mode(Quantization mode) {
   if (mode == Quantization::none) return QuantizeA::none;
+  if (mode == Quantization::automatic) return QuantizeA::automatic;
   return mode == Quantization::int8 ? QuantizeA::int8 : QuantizeA::mxfp4;
 }
 
 View view_of(const Tensor& tensor, std::byte* data) {
-  if (!tensor.mxfp4) return {data, static_cast<DType>(tensor.type), tensor.shape, tensor.strides};
-  return mxfp4::view(public_layout(*tensor.mxfp4), data, data + tensor.storage().scales_offset(),
+  if (!tensor.is_quantized()) {
+    return {data, static_cast<DType>(tensor.type), tensor.shape, tensor.strides};
+  }
+  if (!is_mxfp4(tensor.format))
+    return {data, static_cast<DType>(tensor.format->dtype), tensor.shape};
+  return mxfp4::view(public_layout(tensor.layout), data, data + tensor.storage().scales_offset(),
                      tensor.shape);
 }
 
@@ -62,7 +67,7 @@ void TilemulProduct::dequantize_b(const Task& task) {
   const Copies copies = Copies::to_reach(rotated, wide.bytes());
   const View source = b_copies_.front();
   b_copies_ = views_of(wide, dequantized_.emplace(copies.bytes()), copies);
-  for (const View& copy : b_copies_) mxfp4::dequantize(context_, source, copy);
+  for (const View& copy : b_copies_) dequantize(context_, source, copy);
 }
 
 void TilemulProduct::pack_b() {

@@ -13,7 +13,7 @@
 
 namespace tilemul::bench {
 
-// `dequantized` turns MXFP4 weights into bf16, which holds them exactly, before any call.
+// `dequantized` rounds quantised weights to bf16 before any call.
 enum class Weights { as_given, dequantized };
 
 class TilemulProduct {

@@ -60,7 +60,7 @@ std::vector<Argument> arguments_of(const Case& problem) {
 
 std::string expression_of(const Case& problem) {
   const auto op = [](const Input& input, std::string text) {
-    if (input.mxfp4) text = fmt::format("dequantize_{}({})", name_of(*input.mxfp4), text);
+    if (input.is_quantized()) text = fmt::format("dequantize_{}({})", name_of(input.layout), text);
     if (input.trans_batch) text = "moveaxis(" + text + ", 0, -2)";
     return input.trans ? "transpose(" + text + ")" : text;
   };
@@ -114,13 +114,19 @@ struct DataOf {
   }
 };
 
+json data_of(const Input& input) {
+  json data = std::visit(DataOf{}, input.fill);
+  if (input.is_random_blocks()) data["generator"] = "random_blocks";
+  return data;
+}
+
 Fill fill_of(const Json& data, const Fill& fallback) {
   const std::string generator = data.at("generator").text();
   if (generator == "cycle") return fallback;
   const Json given = data.at("parameters");
   const auto number = [&](const char* name) { return given.number_or(name, std::nan("")); };
   const auto seed = static_cast<std::uint64_t>(data.integer_or("seed", 0));
-  if (generator == "normal") return Normal{seed, number("stddev")};
+  if (generator == "normal" || generator == "random_blocks") return Normal{seed, number("stddev")};
   if (generator == "uniform") return Uniform{seed, number("scale")};
   if (generator == "linspace") return Linspace{number("start"), number("end")};
   if (generator != "waves") data.at("generator").reject("one of tilemul's");
@@ -132,9 +138,10 @@ Fill fill_of(const Json& data, const Fill& fallback) {
                given.integer_or("nan_count", 0)};
 }
 
+// `input.format` is already set.
 void read_input(const Json& tensor, Input& input) {
-  const std::string dtype = tensor.at("dtype").text();
-  input.type = names_mxfp4(dtype) ? Type::bf16 : parse_type(dtype);
+  if (!input.is_quantized()) input.type = parse_type(tensor.at("dtype").text());
+  if (is_mxfp4(input.format)) input.type = Type::bf16;
   input.shape = read_shape(tensor.at("shape"));
   input.fill = fill_of(tensor.at("data"), input.fill);
   if (const std::optional<Json> strides = tensor.find("strides")) {
@@ -144,12 +151,15 @@ void read_input(const Json& tensor, Input& input) {
   }
 }
 
-void read_mxfp4_settings(const Json& workload, Case& problem) {
-  if (problem.b.shape.size() != 2 || !problem.b.trans || !problem.b.strides.empty()) {
-    fail("MXFP4 weights should be a dense [N, K] matrix");
+void read_layout(const Json& workload, Case& problem) {
+  const Input& b = problem.b;
+  if (b.shape.size() != 2 || !b.trans || !b.strides.empty()) {
+    fail("{} weights should be a dense [N, K] matrix", title_of(*b.format));
+  }
+  if (b.is_random_blocks() && !std::holds_alternative<Normal>(b.fill)) {
+    fail("{} weights should be random blocks", title_of(*b.format));
   }
   set_layout(problem, parse_layout(label_of(workload, "layout")));
-  problem.quantize_a = parse_mode(label_of(workload, "quantize_a"));
 }
 
 constexpr std::array<const char*, 3> kUnitNames{"flops", "integer_ops", "bytes"};
@@ -195,8 +205,7 @@ json workload_manifest(const Case& problem) {
     json& entry = spec["tensors"][name] = {{"shape", with_an_axis(tensor.shape)},
                                            {"dtype", tensor.type_name()}};
     if (!tensor.strides.empty()) entry["strides"] = tensor.strides;
-    if (&tensor != &problem.y)
-      entry["data"] = std::visit(DataOf{}, static_cast<const Input&>(tensor).fill);
+    if (&tensor != &problem.y) entry["data"] = data_of(static_cast<const Input&>(tensor));
   }
   spec["scalars"]["alpha"] = {{"dtype", "f32"}, {"value", problem.alpha}};
   if (problem.bias) spec["scalars"]["beta"] = {{"dtype", "f32"}, {"value", problem.beta}};
@@ -217,8 +226,8 @@ json workload_manifest(const Case& problem) {
   set_flag("unscored", !problem.scored);
   if (problem.activation != Activation::none)
     set_label(workload, "activation", name_of(problem.activation));
-  if (problem.b.mxfp4) {
-    set_label(workload, "layout", name_of(*problem.b.mxfp4));
+  if (problem.b.is_quantized()) set_label(workload, "layout", name_of(problem.b.layout));
+  if (bears_on(problem.quantize_a, problem.b)) {
     set_label(workload, "quantize_a", name_of(problem.quantize_a));
   }
   if (problem.metric) {
@@ -243,13 +252,15 @@ Case case_of_workload(const Json& workload) {
   problem.name = workload.at("metadata").text_or("description", "");
   problem.tag = labels.text_or("tag", "");
   read_input(tensors.at("a"), problem.a);
+  problem.b.format = find_format(tensors.at("b").at("dtype").text());
   read_input(tensors.at("b"), problem.b);
   problem.a.trans = labels.flag_or("trans_a", false);
   problem.b.trans = labels.flag_or("trans_b", false);
   problem.a.trans_batch = labels.flag_or("trans_batch_a", false);
   problem.b.trans_batch = labels.flag_or("trans_batch_b", false);
   problem.y = {parse_type(tensors.at("y").at("dtype").text()), geometry_of(problem).y_shape};
-  if (names_mxfp4(tensors.at("b").at("dtype").text())) read_mxfp4_settings(workload, problem);
+  if (problem.b.is_quantized()) read_layout(workload, problem);
+  set_mode(problem, parse_mode(labels.text_or("quantize_a", "none")));
 
   problem.alpha = read_factor(spec.at("scalars").at("alpha").at("value"));
   if (const std::optional<Json> bias = tensors.find("bias")) {

@@ -12,8 +12,12 @@ std::vector<std::string> conditions_of(const SavedCase& saved) {
   std::vector<std::string> conditions;
   if (saved.conditions.packed) conditions.emplace_back("packed");
   if (problem.cold) conditions.emplace_back("cold");
-  if (problem.b.mxfp4) {
-    conditions.push_back(fmt::format("{} MXFP4", name_of(*problem.b.mxfp4)));
+  if (is_mxfp4(problem.b.format)) {
+    conditions.push_back(fmt::format("{} MXFP4", name_of(problem.b.layout)));
+  } else if (problem.b.is_quantized()) {
+    conditions.push_back(title_of(*problem.b.format));
+  }
+  if (bears_on(problem.quantize_a, problem.b)) {
     conditions.push_back(problem.quantize_a == Quantization::none
                              ? "A unquantised"
                              : fmt::format("A as {}", name_of(problem.quantize_a)));

@@ -8,6 +8,7 @@
 #include "api/gpu_support.hpp"
 #include "api/support.hpp"
 #include "bench/selftest/trial.hpp"
+#include "formats/list.hpp"
 
 namespace tilemul::bench {
 namespace {
@@ -60,6 +61,26 @@ void test_mxfp4_kernel(const support::KernelInfo& kernel) {
         attempt(2 * kernel.rows + 1, kernel.columns + 3, trial.packed ? 8288 : 288);
     }
   }
+}
+
+// There are hundreds of these, so each gets only one tile in place, and then a few packed, with a
+// ragged edge.
+void test_block_kernel(const support::KernelInfo& kernel) {
+  const formats::Descriptor& format = *std::ranges::find(
+      formats::kFormats, static_cast<std::int32_t>(kernel.weights), &formats::Format::dtype);
+  const Context context = support::context_with_kernel(kernel);
+  Trial trial{.m = kernel.rows,
+              .n = kernel.columns,
+              .k = 256 + format.block,
+              .trans_b = true,
+              .kernel = kernel.name,
+              .quantize_a = kernel.quantize_a,
+              .format = &format};
+  run(context, trial);
+  trial.m *= 2;
+  trial.n += 3;
+  trial.packed = !kernel.in_place_only;
+  run(context, trial);
 }
 
 // Every way into and out of the kernel, for one type and layout.
@@ -214,9 +235,10 @@ bool selftest(const Context& context, std::ostream& log,
   };
   if (context.device().type == TILEMUL_DEVICE_CPU) {
     for (const support::KernelInfo& kernel : support::kernels()) {
-      if (!kernel.is_quantized()) attempt(kernel.name, [&] { test_kernel(kernel); });
-      if (kernel.weights != DType::mxfp4) continue;
-      attempt(kernel.name, [&] { test_mxfp4_kernel(kernel); });
+      attempt(kernel.name, [&] {
+        if (!kernel.is_quantized()) return test_kernel(kernel);
+        kernel.weights == DType::mxfp4 ? test_mxfp4_kernel(kernel) : test_block_kernel(kernel);
+      });
     }
     for (const std::string& isa : support::cpu_info().isas) {
       attempt(isa + " epilogues", [&] { test_epilogues(support::context_with_isa(isa)); });

@@ -1,6 +1,7 @@
 #include "bench/selftest/trial.hpp"
 
 #include <array>
+#include <bit>
 #include <cmath>
 #include <numbers>
 #include <optional>
@@ -80,6 +81,38 @@ View quantize(const Context& context, const View& weights, mxfp4::Layout layout,
   return view;
 }
 
+// To bf16, with ties away from zero.
+float as_tiles_round(float weight) {
+  return std::bit_cast<float>((std::bit_cast<std::uint32_t>(weight) + 0x8000) & 0xFFFF0000);
+}
+
+// Random bytes, but for each block's f16 factors, which are small integers. No weight is then over
+// 4096, so that 512 terms stay below 2^24 and add up exactly. `values` gets the weights as [K, N].
+std::vector<std::byte> random_blocks(const Trial& trial, std::vector<float>& values) {
+  const formats::Descriptor& format = *trial.format;
+  std::minstd_rand generator(2);
+  std::vector<std::byte> blocks(static_cast<std::size_t>(trial.n * format.bytes_of(trial.k)));
+  for (std::byte& byte : blocks) byte = static_cast<std::byte>(generator() >> 8);
+  // Where a block has several groups, their own scales use up the range.
+  const unsigned largest = format.block == format.group ? 4 : 1;
+  std::vector<double> weights(static_cast<std::size_t>(format.block));
+  for (std::int64_t first = 0; first < trial.n * trial.k; first += format.block) {
+    std::byte* block = blocks.data() + format.bytes_of(first);
+    for (int field = 0; field < (format.has_offsets ? 2 : 1); ++field) {
+      const auto size = static_cast<float>(1 + generator() % largest);
+      formats::store(Type::f16, block + format.loose.offset + field * format.loose.size,
+                     generator() % 2 == 0 ? size : -size);
+    }
+    format.decode(block, weights.data());
+    for (int i = 0; i < format.block; ++i) {
+      auto weight = static_cast<float>(weights[i]);
+      if (trial.quantize_a == QuantizeA::automatic) weight = as_tiles_round(weight);
+      values[(first % trial.k + i) * trial.n + first / trial.k] = weight;
+    }
+  }
+  return blocks;
+}
+
 double activate(Activation activation, double x) {
   switch (activation) {
     case Activation::none: return x;
@@ -111,6 +144,7 @@ bool agrees(const Trial& trial, double actual, double expected) {
   std::ostringstream text;
   text << name_of(trial.input_type) << ' ' << trial.m << 'x' << trial.n << 'x' << trial.k << " to "
        << name_of(trial.output_type) << ", activation " << static_cast<int>(trial.activation)
+       << (trial.format != nullptr ? std::string(", ") + trial.format->name : "")
        << (trial.packed ? ", packed" : "") << (trial.mxfp4_layout ? ", MXFP4" : "")
        << (trial.trans_a ? ", trans_a" : "") << (trial.trans_b ? ", trans_b" : "") << ", padding "
        << trial.padding << ", shift " << trial.shift << ": Y[" << row << ", " << column << "] is "
@@ -130,7 +164,7 @@ void run(const Context& context, const Trial& trial) {
   Matrix bias(trial, trial.output_type, 1, trial.n);
   Matrix y(trial, trial.output_type, trial.m, trial.n);
   const std::vector<float> a_values = a.fill(1, trial.trans_a, trial.quantize_a == QuantizeA::int8);
-  const std::vector<float> b_values = b.fill(2, trial.trans_b);
+  std::vector<float> b_values = b.fill(2, trial.trans_b);
   const std::vector<float> bias_values = bias.fill(3, false);
 
   MatmulOptions options{.trans_a = trial.trans_a,
@@ -149,6 +183,9 @@ void run(const Context& context, const Trial& trial) {
   std::optional<support::DeviceBuffer> quantized_on_gpu;
   if (trial.mxfp4_layout) {
     weights = quantize(context, weights, *trial.mxfp4_layout, quantized, quantized_on_gpu);
+  } else if (trial.format != nullptr) {
+    quantized = random_blocks(trial, b_values);
+    weights = View(quantized.data(), static_cast<DType>(trial.format->dtype), weights.shape());
   }
   std::optional<Packed> packed;
   if (trial.packed) weights = packed.emplace(pack(context, weights, {.trans_b = trial.trans_b}));

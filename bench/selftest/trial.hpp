@@ -7,7 +7,7 @@
 #include <optional>
 #include <string>
 
-#include "formats/dtype.hpp"
+#include "formats/format.hpp"
 
 namespace tilemul::bench {
 
@@ -29,6 +29,8 @@ struct Trial {
   int shift = 0;    // bytes by which every operand is misaligned
   std::optional<mxfp4::Layout> mxfp4_layout = {};  // B is quantised to it, which is exact
   QuantizeA quantize_a = QuantizeA::none;
+  // If set, B is random blocks, and K is at most 512. `automatic` must then round them to bf16.
+  const formats::Descriptor* format = nullptr;
 };
 
 // Throws if the result is wrong.

@@ -26,10 +26,10 @@ void add_layers(const std::string& type, GemmSize size, std::vector<Case>& layer
   const auto name = [&](const char* variant) {
     return fmt::format("{} {} {}x{}x{}", type, variant, size.m, size.n, size.k);
   };
-  if (names_mxfp4(type)) {
-    layers.push_back(mxfp4_case(name("none"), size));
+  if (const WeightFormat* format = find_format(type)) {
+    layers.push_back(quantized_case(name("none"), *format, size));
     layers.back().quantize_a = Quantization::none;
-    layers.push_back(mxfp4_case(name("int8"), size));
+    layers.push_back(quantized_case(name("int8"), *format, size));
     layers.back().quantize_a = Quantization::int8;
   } else {
     layers.push_back(gemm_case(name("nk"), parse_type(type), size, false, true));

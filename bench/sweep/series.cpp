@@ -71,7 +71,7 @@ std::vector<Choice> named(const std::array<Choice, Count>& all,
 }
 
 SweepFilter spelt_out(const SweepFilter& filter) {
-  return {choose({"f32", "f16", "bf16", "mxfp4"}, filter.types, "--dtype"),
+  return {choose(type_names(), filter.types, "--dtype"),
           choose({"kn", "nk", "packed", "trans-a"}, filter.arrangements, "--layout"),
           choose({"M", "N", "K", "packing"}, filter.axes, "--axis")};
 }

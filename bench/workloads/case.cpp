@@ -14,9 +14,10 @@ namespace {
 // Low enough that the bytes of all three operands, and of copies of them, add up in 64 bits.
 constexpr std::int64_t kMaxElements = std::int64_t{1} << 56;
 
-// A smaller B would need many thousands of copies to outgrow the caches.
-constexpr std::int64_t kLeastColdBytes = 256 << 10;
+// With more rows, multiplying takes longer than reading cold weights.
+constexpr std::int64_t kFewRows = 8;
 
+constexpr std::array kQuantizationNames{"none", "int8", "mxfp4", "auto", "q8_0", "q8_1", "q8_k"};
 constexpr std::array kActivationNames{"none", "relu",    "gelu", "gelu_tanh",
                                       "silu", "sigmoid", "tanh"};
 
@@ -76,32 +77,31 @@ std::int64_t Tensor::bytes() const {
 }
 
 std::int64_t Tensor::bytes_without_gaps() const {
-  return mxfp4 ? storage().bytes() : elements() * size_of(type);
+  return is_quantized() ? storage().bytes() : elements() * size_of(type);
 }
 
-Mxfp4Storage Tensor::storage() const {
-  return {mxfp4.value_or(Layout::standard), shape.at(0), shape.at(1)};
+BlockStorage Tensor::storage() const {
+  return {*format, layout, shape.at(0), shape.at(1)};
 }
 
 const char* name_of(Quantization quantization) {
-  switch (quantization) {
-    case Quantization::none: return "none";
-    case Quantization::int8: return "int8";
-    case Quantization::mxfp4: return "mxfp4";
-    case Quantization::q8_0: return "q8_0";
-  }
-  return "";
+  return kQuantizationNames.at(static_cast<std::size_t>(quantization));
 }
 
 Quantization parse_mode(std::string_view name) {
-  for (const Quantization mode : {Quantization::none, Quantization::int8, Quantization::mxfp4}) {
+  using enum Quantization;
+  for (const Quantization mode : {none, int8, mxfp4, automatic}) {
     if (fold(name) == name_of(mode)) return mode;
   }
-  fail("the mode \"{}\" is not none, int8 or mxfp4", name);
+  fail("the mode \"{}\" is not none, int8, mxfp4 or auto", name);
 }
 
 Quantization parse_quantization(std::string_view name) {
-  return name == name_of(Quantization::q8_0) ? Quantization::q8_0 : parse_mode(name);
+  using enum Quantization;
+  for (const Quantization of_ggml : {q8_0, q8_1, q8_k}) {
+    if (same_word(name, name_of(of_ggml))) return of_ggml;
+  }
+  return parse_mode(name);
 }
 
 const char* name_of(Activation activation) {
@@ -169,11 +169,31 @@ Case gemm_case(std::string name, Type type, GemmSize size, bool trans_a, bool tr
   return problem;
 }
 
-Case mxfp4_case(std::string name, GemmSize size) {
-  Case problem = gemm_case(std::move(name), Type::bf16, size, false, true);
+Case quantized_case(std::string name, const WeightFormat& format, GemmSize size) {
+  const Type type = is_mxfp4(&format) ? Type::bf16 : Type::f32;
+  Case problem = gemm_case(std::move(name), type, size, false, true);
   std::get<Normal>(problem.a.fill).scale = std::get<Normal>(problem.b.fill).scale = 1;
-  set_layout(problem, Layout::standard);
+  problem.b.format = &format;
+  set_layout(problem, is_mxfp4(&format) ? Layout::standard : Layout::gguf);
   return problem;
+}
+
+Case layer_case(std::string name, std::string_view dtype, GemmSize size) {
+  const WeightFormat* format = find_format(dtype);
+  return format != nullptr ? quantized_case(std::move(name), *format, size)
+                           : gemm_case(std::move(name), parse_type(dtype), size, false, true);
+}
+
+bool bears_on(Quantization mode, const Tensor& b) {
+  return b.is_quantized() || (mode == Quantization::automatic && b.type == Type::bf16);
+}
+
+void set_mode(Case& problem, Quantization mode) {
+  if (mode != Quantization::none && !bears_on(mode, problem.b)) return;
+  if (mode == Quantization::mxfp4 && !is_mxfp4(problem.b.format)) {
+    fail("the mode mxfp4 needs MXFP4 weights, but they are {}", title_of(*problem.b.format));
+  }
+  problem.quantize_a = mode;
 }
 
 void set_bias(Case& problem, Type type, Shape shape) {
@@ -205,13 +225,13 @@ void set_strides(Input& input, Shape strides) {
 }
 
 void set_layout(Case& problem, Layout layout) {
-  problem.b.mxfp4 = layout;
+  problem.b.layout = layout;
   problem.b.storage();  // checks the shape
 }
 
 void make_cold(Case& problem) {
-  if (const std::int64_t bytes = problem.b.bytes_without_gaps(); bytes < kLeastColdBytes) {
-    fail("B has {} bytes, and needs {} to be kept out of the caches", bytes, kLeastColdBytes);
+  if (const std::int64_t bytes = problem.b.bytes_without_gaps(); bytes < kSmallestColdB) {
+    fail("B has {} bytes, and needs {} to be kept out of the caches", bytes, kSmallestColdB);
   }
   problem.cold = true;
 }
@@ -237,7 +257,7 @@ std::string Outline::name() const {
 Outline outline_of(const Case& problem) {
   const Geometry geometry = geometry_of(problem);
   const auto flag = [](const Input& input) { return input.trans && input.shape.size() > 1; };
-  return {problem.b.mxfp4 ? problem.b.type_name() : problem.a.type_name(),
+  return {problem.b.is_quantized() ? problem.b.type_name() : problem.a.type_name(),
           geometry.batch,
           {geometry.m, geometry.n, geometry.k},
           flag(problem.a),
@@ -255,13 +275,14 @@ std::int64_t operand_bytes(const Case& problem) {
 }
 
 Metric::Unit operation_unit(const Case& problem) {
-  return problem.quantize_a == Quantization::none ? Metric::Unit::flops : Metric::Unit::integer_ops;
+  const bool in_integers = problem.b.is_quantized() && problem.quantize_a != Quantization::none;
+  return in_integers ? Metric::Unit::integer_ops : Metric::Unit::flops;
 }
 
 Metric metric_of(const Case& problem) {
   if (problem.metric) return *problem.metric;
   const Geometry geometry = geometry_of(problem);
-  if (problem.cold || geometry.m == 1 || geometry.n == 1) {
+  if (std::min(geometry.m, geometry.n) <= (problem.cold ? kFewRows : 1)) {
     return {Metric::Unit::bytes, static_cast<double>(operand_bytes(problem))};
   }
   return {operation_unit(problem), flops_of(problem)};
@@ -275,10 +296,6 @@ Type parse_type(std::string_view name) {
   if (word == "f16" || word == "fp16" || word == "float16" || word == "half") return Type::f16;
   if (word == "bf16" || word == "bfloat16") return Type::bf16;
   fail<Unsupported>("the type \"{}\" is not f32, f16 or bf16", shorten(name, 60));
-}
-
-bool names_mxfp4(std::string_view name) {
-  return fold(name) == "mxfp4";
 }
 
 std::string to_string(const Shape& shape) {

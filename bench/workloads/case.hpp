@@ -9,7 +9,7 @@
 #include <variant>
 #include <vector>
 
-#include "bench/workloads/mxfp4_storage.hpp"
+#include "bench/workloads/block_storage.hpp"
 #include "formats/dtype.hpp"
 
 namespace tilemul::bench {
@@ -47,21 +47,27 @@ using Fill = std::variant<Normal, Uniform, Cycle, Linspace, Waves>;
 struct Tensor {
   Type type = Type::f32;
   Shape shape;
-  // If set, it is an [N, K] matrix that was quantised from `type`.
-  std::optional<Layout> mxfp4 = std::nullopt;
-  Shape strides = {};  // in elements, and not negative; none means dense and row-major
+  // If set, it is an [N, K] matrix of quantised weights, whose values `type` holds.
+  const WeightFormat* format = nullptr;
+  Layout layout = Layout::gguf;  // of those
+  Shape strides = {};            // in elements, and not negative; none means dense and row-major
 
   std::int64_t elements() const;  // throws InputError if the size overflows
   std::int64_t bytes() const;     // from the first element to the last, with any gaps
   std::int64_t bytes_without_gaps() const;
-  const char* type_name() const { return mxfp4 ? "mxfp4" : name_of(type); }
-  Mxfp4Storage storage() const;  // for MXFP4 only
+  const char* type_name() const { return format != nullptr ? format->name : name_of(type); }
+  bool is_quantized() const { return format != nullptr; }
+  BlockStorage storage() const;  // for quantised weights only
 };
 
 struct Input : Tensor {
   bool trans = false;
   bool trans_batch = false;
   Fill fill;
+
+  // MXFP4 is quantised from the fill. Searching for the scales of other formats takes too long, so
+  // they are random blocks, with the seed and the scale of a Normal fill.
+  bool is_random_blocks() const { return is_quantized() && !is_mxfp4(format); }
 };
 
 // What the table's rate counts, and how much of it one call does.
@@ -71,13 +77,18 @@ struct Metric {
   double per_call = 0;
 };
 
-// What becomes of A before it meets MXFP4 weights. The first three are the library's modes. q8_0
-// is ggml's: like int8, but with the scale rounded to f16.
-enum class Quantization { none, int8, mxfp4, q8_0 };
+// What becomes of A before it meets the weights. The first four are the library's modes, and the
+// others are ggml's variants of int8. docs/benchmark.md defines them.
+enum class Quantization { none, int8, mxfp4, automatic, q8_0, q8_1, q8_k };
+
+// How many values along K are rounded together.
+constexpr std::int64_t block_of(Quantization quantization) {
+  return quantization == Quantization::q8_k ? 256 : kBlockSize;
+}
 
 const char* name_of(Quantization quantization);
 Quantization parse_mode(std::string_view name);          // one of the library's; throws InputError
-Quantization parse_quantization(std::string_view name);  // q8_0 too
+Quantization parse_quantization(std::string_view name);  // ggml's too
 
 // In the order of the library's, which the reference must not depend on.
 enum class Activation { none, relu, gelu, gelu_tanh, silu, sigmoid, tanh };
@@ -141,8 +152,18 @@ struct GemmSize {
 // A product of two matrices of one type.
 Case gemm_case(std::string name, Type type, GemmSize size, bool trans_a, bool trans_b);
 
-// bf16 A times MXFP4 weights in the standard layout, both standard normal, with a bf16 Y.
-Case mxfp4_case(std::string name, GemmSize size);
+// A times quantised weights, both of unit variance. With MXFP4, A and Y are bf16 and the layout is
+// the standard one. With the others they are f32, as in llama.cpp.
+Case quantized_case(std::string name, const WeightFormat& format, GemmSize size);
+
+// A times weights stored [N, K], of a format or of a type that parse_type() accepts.
+Case layer_case(std::string name, std::string_view dtype, GemmSize size);
+
+// Whether the mode bears on B: any does on quantised weights, and `automatic` on bf16 too.
+bool bears_on(Quantization mode, const Tensor& b);
+
+// Does nothing unless the mode bears on B. Throws InputError if B's format does not allow it.
+void set_mode(Case& problem, Quantization mode);
 
 // Gives the case a normal bias. Throws InputError unless the shape broadcasts to Y's.
 void set_bias(Case& problem, Type type, Shape shape);
@@ -151,13 +172,16 @@ void set_bias(Case& problem, Type type, Shape shape);
 // dense.
 void set_strides(Input& input, Shape strides);
 
+// In bytes. A smaller B would need many thousands of copies to outgrow the caches.
+inline constexpr std::int64_t kSmallestColdB = 256 << 10;
+
 // These throw InputError if B's shape does not allow it.
 void set_layout(Case& problem, Layout layout);
 void make_cold(Case& problem);
 
 // What `list` shows of a case, and what identifies it across tools.
 struct Outline {
-  std::string dtype;  // A's, or mxfp4 for such weights
+  std::string dtype;  // A's, or the format of quantised weights
   std::int64_t batch = 1;
   GemmSize size;
   bool trans_a = false;  // a flag on an operand of rank 1 has no effect, and is not shown
@@ -175,14 +199,13 @@ std::int64_t operand_bytes(const Case& problem);  // what a call must read and w
 // What its multiplications and additions are counted in.
 Metric::Unit operation_unit(const Case& problem);
 
-// The case's own metric, or else bytes for cold weights or a product with a vector, and operations
-// for any other.
+// The case's own metric, or else bytes for a product with a vector or for a few rows on cold
+// weights, and operations for any other.
 Metric metric_of(const Case& problem);
 
 // Accepts f32, fp32, Float_32, torch.float32, f32_r and so on. Throws Unsupported for any other
 // type.
 Type parse_type(std::string_view name);
-bool names_mxfp4(std::string_view name);
 
 std::string to_string(const Shape& shape);  // "[2, 3]"
 

@@ -34,15 +34,17 @@ std::string input_type(const Json& entry, const Json& problem) {
   return dtype ? dtype->text() : problem.at("dtype").text();
 }
 
-// The dashboard's A is MXFP4 too. Ours arrives as bf16, and is quantised inside the call.
-Case read_mxfp4(const Json& problem) {
+Case read_quantized(const Json& problem, const WeightFormat& format) {
   if (is_transposed(problem, "tA", 0) || !is_transposed(problem, "tB", 1)) {
-    fail<Unsupported>("MXFP4 products must be NT");
+    fail<Unsupported>("{} products must be NT", title_of(format));
   }
   const GemmSize size = size_in(problem);
-  if (size.k % kBlockSize != 0) fail<Unsupported>("K is {}, no multiple of 32", size.k);
-  Case result = mxfp4_case("", size);
-  result.quantize_a = Quantization::mxfp4;
+  if (size.k % format.block != 0) {
+    fail<Unsupported>("K is {}, no multiple of {}", size.k, format.block);
+  }
+  Case result = quantized_case("", format, size);
+  // The dashboard's A is MXFP4 too. Ours arrives as bf16, and is quantised inside the call.
+  if (is_mxfp4(&format)) result.quantize_a = Quantization::mxfp4;
   return result;
 }
 
@@ -57,7 +59,9 @@ Case read(const Json& entry) {
   if (fold(kind) != "gemm") fail<Unsupported>("the kernel type \"{}\" is not gemm", kind);
   const Json problem = entry.at("problem");
   const std::string type = input_type(entry, problem);
-  Case result = names_mxfp4(type) ? read_mxfp4(problem) : read_floats(problem, parse_type(type));
+  const WeightFormat* format = find_format(type);
+  Case result =
+      format != nullptr ? read_quantized(problem, *format) : read_floats(problem, parse_type(type));
   result.y.type = parse_type(problem.text_or("result_element_type", name_of(result.a.type)));
   result.tag = entry.text_or("tag", "");
   return result;

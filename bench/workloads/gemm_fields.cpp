@@ -81,7 +81,9 @@ class GemmReader {
   }
 
   Case read() {
-    Case problem = names_mxfp4(type_of(right_)) ? mxfp4_product() : float_product();
+    const WeightFormat* format = find_format(type_of(right_));
+    Case problem = format != nullptr ? quantized_product(*format) : float_product();
+    if (const auto mode = fields_.find("quantize_a")) set_mode(problem, parse_mode(mode->text()));
     refuse_extras();
     if (const std::optional<Json> type = result_type()) problem.y.type = parse_type(type->text());
     read_epilogue(problem);
@@ -118,15 +120,17 @@ class GemmReader {
     return "f32";
   }
 
-  Case mxfp4_product() const {
-    if (batch_ != 1) fail<Unsupported>("batches of MXFP4 weights are not benchmarked");
+  Case quantized_product(const WeightFormat& format) const {
+    const std::string title = title_of(format);
+    if (batch_ != 1) fail<Unsupported>("batches of {} weights are not benchmarked", title);
     if (read_trans(fields_, left_).value_or(false) || !read_trans(fields_, right_).value_or(true)) {
-      fail<Unsupported>("MXFP4 products must be NT");
+      fail<Unsupported>("{} products must be NT", title);
     }
-    if (size_.k % kBlockSize != 0) fail<Unsupported>("K is {}, no multiple of 32", size_.k);
-    Case problem = mxfp4_case("", size_);
-    const std::optional<Json> mode = fields_.find("quantize_a");
-    problem.quantize_a = mode ? parse_mode(mode->text()) : convention_.quantize_a;
+    if (size_.k % format.block != 0) {
+      fail<Unsupported>("K is {}, no multiple of {}", size_.k, format.block);
+    }
+    Case problem = quantized_case("", format, size_);
+    if (is_mxfp4(&format)) problem.quantize_a = convention_.quantize_a;
     return problem;
   }
 

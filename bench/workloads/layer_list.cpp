@@ -16,13 +16,11 @@ Case read(const Json& entry, const Json& document) {
                        {"name", "tag", "M", "N", "K", "dtype", "layout", "quantize_a", "cold",
                         "scored", "tolerance"});
   const GemmSize size{layer.at("M").integer(), layer.at("N").integer(), layer.at("K").integer()};
-  const std::string dtype = layer.at("dtype").text();
-  Case result = names_mxfp4(dtype) ? mxfp4_case("", size)
-                                   : gemm_case("", parse_type(dtype), size, false, true);
-  if (result.b.mxfp4) {
-    if (const auto layout = layer.find("layout")) set_layout(result, parse_layout(layout->text()));
-    if (const auto mode = layer.find("quantize_a")) result.quantize_a = parse_mode(mode->text());
+  Case result = layer_case("", layer.at("dtype").text(), size);
+  if (const auto layout = layer.find("layout"); layout && is_mxfp4(result.b.format)) {
+    set_layout(result, parse_layout(layout->text()));
   }
+  if (const auto mode = layer.find("quantize_a")) set_mode(result, parse_mode(mode->text()));
   if (const auto tag = layer.find("tag")) result.tag = tag->text();
   if (const auto cold = layer.find("cold"); cold && cold->flag()) make_cold(result);
   if (const auto scored = layer.find("scored")) result.scored = scored->flag();

@@ -33,6 +33,10 @@ class Listing {
   // Each under its "name".
   void add_named(const std::vector<Json>& entries, const Read& read);
 
+  // For a file without lines, whose reader names its own faults.
+  void add(Case problem) { workload_.cases.push_back(std::move(problem)); }
+  void skip(SkippedEntry entry) { workload_.skipped.push_back(std::move(entry)); }
+
   // Said once, however often it is noted. Notes on an entry that is then skipped are dropped.
   void note(const std::string& text);
 

@@ -31,6 +31,9 @@ bool read_shape_table(std::string_view text, Listing& listing);
 bool read_doubtful_shape_table(std::string_view text, Listing& listing);
 bool read_benchdnn(std::string_view text, Listing& listing);
 
+// Not text, and so tried first. The bytes must be is_gguf().
+void read_gguf_model(std::string_view bytes, Listing& listing);
+
 // The document itself or the items of a list, provided that one is an object with all the keys.
 inline std::vector<Json> one_or_many(const Json& document,
                                      std::initializer_list<std::string_view> keys) {

@@ -10,6 +10,7 @@
 #include "bench/embedded.hpp"
 #include "bench/errors.hpp"
 #include "bench/files/disk.hpp"
+#include "bench/files/gguf.hpp"
 #include "bench/files/normalize.hpp"
 #include "bench/files/yaml.hpp"
 #include "bench/workloads/readers.hpp"
@@ -51,7 +52,7 @@ void read_text(std::string_view text, Listing& listing) {
   fail(
       "not a format that tilemul reads: expected CSV with a header that names M, N and K, an "
       "operator file, a dashboard list, a layer or attention list, a KernelIndex record, a "
-      "benchdnn file, hipblaslt-bench command lines or TunableOp results");
+      "benchdnn file, hipblaslt-bench command lines, TunableOp results or a GGUF model");
 }
 
 GemmSize parse_size(std::string_view shape) {
@@ -88,6 +89,11 @@ Workload load_workload(const std::string& source, const ListDefaults& defaults) 
   if (access(source.c_str(), F_OK) != 0 && errno == ENOENT) {
     fail("{}: no such file or suite (the suites are {})", source, joined(suite_names(), ", "));
   }
+  const MappedFile file(source);
+  if (is_gguf(file.bytes())) return parse_workload(source, file.bytes(), defaults);
+  if (!file.bytes().empty() && lower_case(source).ends_with(".gguf")) {
+    fail("{}: not a GGUF file, which starts with \"GGUF\" and its version", source);
+  }
   return parse_workload(source, read_file(source), defaults);
 }
 
@@ -95,7 +101,11 @@ Workload parse_workload(const std::string& name, std::string_view bytes,
                         const ListDefaults& defaults) {
   Listing listing(name, defaults);
   try {
-    read_text(normalize_text(bytes), listing);
+    if (is_gguf(bytes)) {
+      read_gguf_model(bytes, listing);
+    } else {
+      read_text(normalize_text(bytes), listing);
+    }
   } catch (const InputError& error) {
     throw error.in_file(name);
   }
@@ -104,16 +114,18 @@ Workload parse_workload(const std::string& name, std::string_view bytes,
 
 void check_dtype_option(std::string_view dtype) {
   try {
-    if (!names_mxfp4(dtype)) parse_type(dtype);
+    if (find_format(dtype) == nullptr) parse_type(dtype);
   } catch (const Unsupported&) {
-    fail("--dtype: \"{}\" is not f32, f16, bf16 or mxfp4", dtype);
+    fail("--dtype: \"{}\" is not one of {}", dtype, joined(type_names(), ", "));
   }
 }
 
 Case shape_case(std::string_view shape, std::string_view dtype, bool trans_b) {
   check_dtype_option(dtype);
   try {
-    if (names_mxfp4(dtype)) return mxfp4_case(fmt::format("mxfp4-{}", shape), parse_size(shape));
+    if (const WeightFormat* format = find_format(dtype)) {
+      return quantized_case(fmt::format("{}-{}", format->name, shape), *format, parse_size(shape));
+    }
     const Type type = parse_type(dtype);
     const std::string name = fmt::format("{}-{}{}", name_of(type), shape, trans_b ? "-nt" : "");
     return gemm_case(name, type, parse_size(shape), false, trans_b);

@@ -39,7 +39,7 @@ Workload parse_workload(const std::string& name, std::string_view bytes,
 
 void check_dtype_option(std::string_view dtype);
 
-// The case of --shape MxNxK. MXFP4 weights are [N, K] whatever `trans_b` says.
+// The case of --shape MxNxK. Quantised weights are [N, K] whatever `trans_b` says.
 Case shape_case(std::string_view shape, std::string_view dtype, bool trans_b);
 
 }  // namespace tilemul::bench

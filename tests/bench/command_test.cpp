@@ -4,6 +4,7 @@
 #include <sys/wait.h>
 
 #include "api/support.hpp"
+#include "bench/workloads/weight_formats.hpp"
 #include "command_path.hpp"
 #include "scratch_folder.hpp"
 
@@ -57,6 +58,15 @@ std::string strided_cases() {
 
 // Both leave padding among the shuffled scales.
 constexpr const char* kMxfp4Shapes = "--dtype mxfp4 --shape 1x48x64 --shape 13x144x320 --rounds 1";
+
+// A layer of each of these sizes in every format.
+std::string layers_of_all_formats(std::initializer_list<const char*> sizes) {
+  std::string text = "dtype,M,N,K\n";
+  for (const WeightFormat& format : weight_formats()) {
+    for (const char* size : sizes) text += fmt::format("{},{}\n", format.name, size);
+  }
+  return text;
+}
 
 class CommandLine : public testing::Test {
  protected:
@@ -124,6 +134,23 @@ TEST_F(CommandLine, BenchRunsMxfp4InEveryModeAndLayout) {
   }
 }
 
+TEST_F(CommandLine, BenchRunsEveryFormatInEveryMode) {
+  folder_.write("layers.csv", layers_of_all_formats({"37,35,512"}));
+  const std::size_t count = weight_formats().size();
+  for (const char* options : {"none --peers tilemul-bf16", "int8", "auto --packed"}) {
+    EXPECT_EQ(tilemul(fmt::format("bench layers.csv --rounds 1 --quantize-a {}", options)), 0);
+    EXPECT_THAT(out(), AllOf(HasSubstr(fmt::format("{0} of {0} cases correct", count)),
+                             Not(HasSubstr("WRONG")), Not(HasSubstr("failed"))));
+  }
+}
+
+TEST_F(CommandLine, BenchLetsAutoRoundAForBf16Weights) {
+  folder_.write("layers.csv", "a_type,b_type,tB,M,N,K\nf32,bf16,T,70,64,300\nf32,f16,T,3,5,7\n");
+  EXPECT_EQ(tilemul("bench layers.csv --rounds 1 --packed --quantize-a auto"), 0) << out() << err();
+  EXPECT_THAT(out(), AllOf(HasSubstr("bf16 weights, with quantize_a = auto"),
+                           HasSubstr("2 of 2 cases correct")));
+}
+
 TEST_F(CommandLine, BenchRunsTheMxfp4Suites) {
   EXPECT_EQ(tilemul("bench mxfp4 --filter 4x2880x512 --rounds 1"), 0) << out() << err();
   EXPECT_THAT(out(), HasSubstr("aiter layout, with quantize_a = mxfp4"));
@@ -153,12 +180,16 @@ TEST_F(CommandLine, MistakesAreNamedBeforeAnythingRuns) {
            {"bench fused fuzed", "fuzed: no such file or suite (the suites are fused,"},
            {"bench .", ".: Is a directory"},
            {"bench --shape 2x3", "expected MxNxK"},
-           {"bench --shape 2x3x4 --dtype f8", "\"f8\" is not f32, f16, bf16 or mxfp4"},
+           {"bench --shape 2x3x4 --dtype f8", "\"f8\" is not one of f32, f16, bf16, mxfp4, q8_0"},
+           {"bench --shape 2x3x64 --dtype Q4_K", "Q4_K needs K to be a multiple of 256"},
+           {"bench gguf --quantize-a mxfp4", "needs MXFP4 weights, but they are Q8_0"},
+           {"bench gguf --layout aiter", "--layout: no case has MXFP4 weights"},
+           {"bench --shape 2x3x4 --quantize-a auto", "no case has quantised or bf16 weights"},
            {"bench --shape 2x3x48 --dtype mxfp4", "a multiple of 32, but it is 48"},
            {"bench --shape 2x3x64 --dtype mxfp4 --layout aiter", "they are 3 and 64"},
            {"bench mxfp4 --layout ggml", "\"ggml\" is not standard, aiter, gguf or nvidia"},
-           {"bench mxfp4 --quantize-a q8_0", "\"q8_0\" is not none, int8 or mxfp4"},
-           {"bench fused --quantize-a int8", "--quantize-a: no case has MXFP4 weights"},
+           {"bench mxfp4 --quantize-a q8_0", "\"q8_0\" is not none, int8, mxfp4 or auto"},
+           {"bench fused --quantize-a int8", "--quantize-a: no case has quantised weights"},
            {"bench --shape 2x3x4 --cold", "B has 48 bytes"},
            {"bench --dtype f16", "--shape"},
            {"bench --filter nothing", "no case has \"nothing\""},
@@ -268,9 +299,18 @@ TEST_F(GgmlPeer, RepacksEveryLayout) {
   }
 }
 
-TEST_F(GgmlPeer, DeclinesWhatItCannotRepack) {
+TEST_F(GgmlPeer, KeepsWhatItCannotRepackInThePlainBuffer) {
   EXPECT_EQ(tilemul("bench --shape 1x7x32 --dtype mxfp4 --rounds 1 --peers ggml"), 0);
-  EXPECT_THAT(out(), HasSubstr("not run: its CPU_REPACK has no kernel"));
+  EXPECT_THAT(out(), AllOf(HasSubstr("mul_mat, CPU\n"), HasSubstr("against ggml")));
+}
+
+// It has other kernels for one row, and other ways to round A.
+TEST_F(GgmlPeer, PassesTheCheckInEveryFormat) {
+  folder_.write("layers.csv", layers_of_all_formats({"1,64,512", "37,64,1024"}));
+  EXPECT_EQ(tilemul("bench layers.csv --quantize-a int8 --rounds 1 --patience 60 --peers ggml"), 0);
+  EXPECT_THAT(out(), ContainsRegex(fmt::format("against ggml: faster in [0-9]+ of {} cases\n",
+                                               2 * weight_formats().size())));
+  EXPECT_THAT(out(), ContainsRegex("\n  q4_k +[0-9.]+ +over ggml in 2 cases\n"));
 }
 
 TEST_F(GgmlPeer, RunsColdWeightsOfBothTypesAndDeclinesOtherProducts) {

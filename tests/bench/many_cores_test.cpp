@@ -43,7 +43,8 @@ struct Bounds {
 };
 constexpr Bounds kDelay{.any = 1.4, .mean = 1.03};
 constexpr Bounds kRepacking{.any = 2, .mean = 1.1};
-// For MXFP4, rows are cut until each thread has four items, and each cut decodes the weights again.
+// For quantised weights, rows are cut until each thread has four items, and each cut decodes the
+// weights again.
 constexpr Bounds kRedecoding{.any = 4, .mean = 1.1};
 
 tilemul_view view_of(const Tensor& tensor) {
@@ -62,9 +63,9 @@ Problem problem_of(const Case& entry, bool packed, const cpu::Machine& machine) 
   tilemul_view b = view_of(entry.b);
   const Tensor blocks{Type::f32, {entry.b.shape.front(), entry.b.shape.back() / 32}};
   tilemul_view scales = view_of(blocks);
-  if (entry.b.mxfp4) {
+  if (entry.b.is_quantized()) b.dtype = entry.b.format->dtype;
+  if (is_mxfp4(entry.b.format)) {
     scales.dtype = TILEMUL_E8M0;
-    b.dtype = TILEMUL_MXFP4;
     b.layout_data = &scales;
   }
   tilemul_matmul_options options = TILEMUL_MATMUL_OPTIONS_INIT;
@@ -132,7 +133,7 @@ Planned plan_floats(const Problem& problem, const cpu::Machine& machine, int thr
           plan.items};
 }
 
-Planned plan_mxfp4(const Problem& problem, const cpu::Machine& machine, int threads) {
+Planned plan_quantized(const Problem& problem, const cpu::Machine& machine, int threads) {
   const cpu::quantized::Plan plan = cpu::quantized::make_plan(problem, machine, threads);
   // Its weights are decoded a group at a time, which only many rows repay doing twice.
   constexpr std::int64_t kRowsOfAGroup = 48;
@@ -298,7 +299,7 @@ void expect_within(Bounds bounds, const std::string& suite, const Ratio& ratio) 
         const Problem problem = problem_of(entry, packed, machine);
         for (const int threads : kThreadCounts) {
           const Planned planned =
-              (problem.quantized ? plan_mxfp4 : plan_floats)(problem, machine, threads);
+              (problem.quantized ? plan_quantized : plan_floats)(problem, machine, threads);
           const double value = ratio(problem, planned, threads);
           EXPECT_LE(value, bounds.any) << entry.name << ", " << describe(problem, machine, threads);
           sum += std::max(value, 1.0);
@@ -322,8 +323,8 @@ TEST_P(ManyCores, AllUsableThreadsGetEqualWork) {
 }
 
 TEST_P(ManyCores, NoOperandIsPackedMoreOftenThanNeeded) {
-  expect_within(GetParam() == "mxfp4" ? kRedecoding : kRepacking, GetParam(),
-                [](const Problem& problem, const Planned& planned, int /*threads*/) {
+  expect_within(GetParam() == "mxfp4" || GetParam() == "gguf" ? kRedecoding : kRepacking,
+                GetParam(), [](const Problem& problem, const Planned& planned, int /*threads*/) {
                   return repacking(problem, planned.sharing, planned.limits);
                 });
 }

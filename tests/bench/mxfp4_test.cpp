@@ -20,6 +20,10 @@ constexpr std::array kLayouts{Layout::standard, Layout::aiter, Layout::gguf, Lay
 constexpr std::array kQuantizations{Quantization::none, Quantization::int8, Quantization::mxfp4,
                                     Quantization::q8_0};
 
+const WeightFormat& mxfp4() {
+  return *find_format("mxfp4");
+}
+
 Mxfp4Block quantized(const std::array<float, kBlockSize>& values) {
   return Mxfp4Block::quantize(values);
 }
@@ -56,7 +60,7 @@ TEST(RoundBlock, Int8DoubtsOnlyTiesThatRoundingDecides) {
 
   values = {3, 1.5, 1};
   const double step = 3.0F / 127;
-  const std::array doubts = round_block(Quantization::int8, values);
+  const std::vector doubts = round_block(Quantization::int8, values);
   EXPECT_THAT(std::vector(values.begin(), values.begin() + 3),
               ElementsAre(127 * step, 64 * step, 42 * step));
   EXPECT_THAT(std::vector(doubts.begin(), doubts.begin() + 3), ElementsAre(0, step, 0));
@@ -66,9 +70,9 @@ TEST(RoundBlock, Int8DoubtsOnlyTiesThatRoundingDecides) {
   EXPECT_EQ(values[0], 127 * 0x1.83p-6);
 }
 
-TEST(Mxfp4Storage, EachBlockHasBytesOfItsOwn) {
+TEST(BlockStorage, EachBlockHasBytesOfItsOwn) {
   for (const Layout layout : kLayouts) {
-    const Mxfp4Storage storage(layout, 144, 320);
+    const BlockStorage storage(mxfp4(), layout, 144, 320);
     std::set<std::int64_t> used;
     for (int row = 0; row < 144; ++row) {
       for (int block = 0; block < 10; ++block) {
@@ -81,11 +85,11 @@ TEST(Mxfp4Storage, EachBlockHasBytesOfItsOwn) {
   }
 }
 
-TEST(Mxfp4Storage, ShuffledLayoutsHaveTheirPublishedOffsets) {
-  const Mxfp4Storage aiter(Layout::aiter, 144, 448);
+TEST(BlockStorage, ShuffledLayoutsHaveTheirPublishedOffsets) {
+  const BlockStorage aiter(mxfp4(), Layout::aiter, 144, 448);
   EXPECT_EQ(aiter.codes_at(51, 13), 3 * 16 * 224 + 13 * 256 + 3 * 16);
   EXPECT_EQ(aiter.scale_at(51, 13) - aiter.scales_offset(), 32 * 16 + 256 + 64 + 3 * 4 + 2 + 1);
-  const Mxfp4Storage nvidia(Layout::nvidia, 200, 448);
+  const BlockStorage nvidia(mxfp4(), Layout::nvidia, 200, 448);
   EXPECT_EQ(nvidia.scale_at(195, 13) - nvidia.scales_offset(), (4 + 3) * 512 + 3 * 16 + 2 * 4 + 1);
 }
 
@@ -101,10 +105,10 @@ std::vector<std::byte> product(Case problem, const Operands& operands, Quantizat
 }
 
 TEST(Mxfp4Reference, IsTheProductOfTheQuantisedNormalDataInEveryLayout) {
-  Case problem = mxfp4_case("", {3, 272, 320});
+  Case problem = quantized_case("", mxfp4(), {3, 272, 320});
   problem.quantize_a = Quantization::mxfp4;
   const auto rounded = [](Input input) {
-    input.mxfp4.reset();
+    input.format = nullptr;
     std::vector<std::byte> bytes(input.bytes());
     fill(input, bytes, 1);
     std::vector<double> values(input.elements());
@@ -132,7 +136,7 @@ TEST(Mxfp4Reference, IsTheProductOfTheQuantisedNormalDataInEveryLayout) {
 }
 
 TEST(Mxfp4Reference, EachQuantizationPassesItsOwnCheckAndNoOther) {
-  Case problem = mxfp4_case("", {8, 64, 512});
+  Case problem = quantized_case("", mxfp4(), {8, 64, 512});
   const Operands operands(problem, 1);
   for (const Quantization asked : kQuantizations) {
     problem.quantize_a = asked;
@@ -145,7 +149,7 @@ TEST(Mxfp4Reference, EachQuantizationPassesItsOwnCheckAndNoOther) {
 }
 
 TEST(Mxfp4Reference, AProblemsOwnRuleIsAppliedToEveryElement) {
-  Case problem = mxfp4_case("", {300, 512, 32});
+  Case problem = quantized_case("", mxfp4(), {300, 512, 32});
   problem.quantize_a = Quantization::mxfp4;
   problem.tolerance = {0.01, 0.01};
   problem.y.type = Type::f32;

@@ -145,7 +145,7 @@ TEST(Race, OnlyTilemulsOwnFaultsFailTheRun) {
 }
 
 Case int8_case() {
-  Case problem = mxfp4_case("int8", {5, 19, 96});
+  Case problem = layer_case("int8", "mxfp4", {5, 19, 96});
   problem.quantize_a = Quantization::int8;
   return problem;
 }

@@ -97,7 +97,7 @@ TEST(Readers, DashboardListInItsVariants) {
 TEST(Readers, DashboardMxfp4QuantisesABf16A) {
   const std::string text = replaced(kDashboard, "bf16", "mxfp4");
   const Case problem = parse_workload("file", replaced(text, "5", "64")).cases.at(0);
-  EXPECT_EQ(problem.b.mxfp4, Layout::standard);
+  EXPECT_EQ(problem.b.layout, Layout::standard);
   EXPECT_EQ(problem.quantize_a, Quantization::mxfp4);
   EXPECT_TRUE(problem.a.type == Type::bf16 && problem.y.type == Type::bf16);
   EXPECT_EQ(parse_workload("file", text).skipped.at(0).reason, "K is 5, no multiple of 32");
@@ -109,14 +109,14 @@ TEST(Readers, LayerListFallsBackOnItsDefaults) {
   const Workload workload = parse_workload("file", kLayers);
   const Case& gate = workload.cases.at(0);
   EXPECT_THAT(gate.b.shape, ElementsAre(512, 1024));
-  EXPECT_EQ(gate.b.mxfp4, Layout::aiter);
+  EXPECT_EQ(gate.b.layout, Layout::aiter);
   EXPECT_EQ(gate.quantize_a, Quantization::int8);
   EXPECT_TRUE(gate.cold && gate.scored && gate.tag == "toy" && !gate.tolerance);
 
   const Case& head = workload.cases.at(1);
   EXPECT_THAT(head.b.shape, ElementsAre(3, 5));
   EXPECT_EQ(head.quantize_a, Quantization::none);
-  EXPECT_TRUE(head.b.type == Type::f16 && head.b.trans && !head.b.mxfp4 && !head.scored);
+  EXPECT_TRUE(head.b.type == Type::f16 && head.b.trans && !head.b.is_quantized() && !head.scored);
   EXPECT_THAT(head.tolerance, testing::Optional(testing::FieldsAre(0.5, 0.25)));
 }
 
@@ -208,7 +208,7 @@ TEST(Readers, RefusalsGiveFilePlaceAndCause) {
       {replaced(kLayers, "1024", "1000"), "a multiple of 32, but it is 1000"},
       {replaced(kLayers, "512", "520"), "they are 520 and 1024"},
       {replaced(kLayers, "512", "16"), "to be kept out of the caches"},
-      {replaced(kLayers, "int8", "int4"), "\"int4\" is not none, int8 or mxfp4"},
+      {replaced(kLayers, "int8", "int4"), "\"int4\" is not none, int8, mxfp4 or auto"},
       {replaced(kLayers, "0.25", "NaN"), "should be finite and not negative"},
   };
   for (const auto& [text, cause] : refusals) {

@@ -83,6 +83,7 @@ TEST(Summary, LeavesUnscoredCasesOutOfTheMeans) {
   std::vector results{result_with({timed("own", {0.0024}), timed("a", {0.0048})}),
                       result_with({timed("own", {1}), timed("a", {100})})};
   results[0].problem.cold = results[1].problem.cold = true;
+  results[0].problem.metric = {Metric::Unit::bytes, 1};
   results[1].problem.scored = false;
   EXPECT_THAT(summary_lines({"suite", {}, {}}, results),
               testing::AllOf(HasSubstr("2 of 2 cases correct; the means leave out 1"),
@@ -90,8 +91,24 @@ TEST(Summary, LeavesUnscoredCasesOutOfTheMeans) {
                              ContainsRegex("read bandwidth:\n +0.500 +in 1 case\n")));
 }
 
+TEST(Summary, GivesEachFormatItsMeansAndCountsBandwidthOnlyForFewRows) {
+  std::vector<CaseResult> results;
+  for (const auto& [type, rows, peer] :
+       {std::tuple{"q4_k", 1, 2.0}, {"q4_k", 64, 8.0}, {"q8_0", 64, 3.0}}) {
+    results.push_back(result_with({timed("own", {1}), timed("a", {peer})}));
+    results.back().problem = layer_case("", type, {rows, 1024, 1024});
+    make_cold(results.back().problem);
+  }
+  EXPECT_THAT(
+      summary_lines({"suite", {}, {}}, results),
+      testing::AllOf(ContainsRegex("q4_k +4.000 +over a in 2 cases\n"),
+                     ContainsRegex("q4_k +[0-9.]+ +of the read bandwidth in 1 case\n"),
+                     testing::EndsWith("q8_0   3.000                  over a in 1 case\n")));
+}
+
 TEST(Output, AnIntegerCeilingIsNotAppliedToAContenderThatUsesFloats) {
   CaseResult result = result_with({timed("own", {0.04}), timed("floats", {0.08})});
+  result.problem = layer_case("cube", "q8_0", {1000, 625, 1600});
   result.problem.quantize_a = result.outcomes[0].quantize_a = Quantization::int8;
   const std::string rows = ResultsTable({"suite", {result.problem}, {}}, true).rows(result);
   EXPECT_THAT(rows, ContainsRegex("50.0 GOP/s +50% +50% +100 GOP/s"));

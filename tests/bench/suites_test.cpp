@@ -30,12 +30,13 @@ std::vector<std::string> problems_of(const std::string& source) {
 
 TEST(Suites, HaveTheirCasesUnderDistinctNames) {
   EXPECT_THAT(suite_names(), testing::UnorderedElementsAre("fused", "models", "matvec", "mxfp4",
-                                                           "decode", "attention"));
+                                                           "decode", "gguf", "attention"));
   for (const auto& [suite, count] : {std::pair{"fused", 37},
                                      {"models", 12},
                                      {"matvec", 1},
                                      {"mxfp4", 10},
                                      {"decode", 64},
+                                     {"gguf", 80},
                                      {"attention", 24}}) {
     std::set<std::string> names;
     for (const Case& problem : load_workload(suite).cases) names.insert(problem.name);
@@ -53,7 +54,7 @@ TEST(Suites, Mxfp4ScoresSixShapesUnderTheProblemsOwnTerms) {
   for (const Case& problem : load_workload("mxfp4").cases) {
     EXPECT_THAT(problem.name, testing::EndsWith("-" + size_of_product(problem)));
     EXPECT_TRUE(problem.a.type == Type::bf16 && problem.y.type == Type::bf16);
-    EXPECT_EQ(problem.b.mxfp4, Layout::aiter);
+    EXPECT_EQ(problem.b.layout, Layout::aiter);
     EXPECT_EQ(problem.quantize_a, Quantization::mxfp4);
     EXPECT_THAT(problem.tolerance, testing::Optional(testing::FieldsAre(0.01, 0.01)));
     if (problem.scored) scored.push_back(size_of_product(problem));
@@ -67,8 +68,24 @@ TEST(Suites, DecodeIsColdAndQuantisesOnlyForMxfp4) {
     EXPECT_THAT(problem.name, testing::EndsWith(fmt::format("-{}-{}", problem.b.type_name(),
                                                             size_of_product(problem))));
     EXPECT_TRUE(problem.cold);
-    EXPECT_EQ(problem.quantize_a, problem.b.mxfp4 ? Quantization::int8 : Quantization::none);
+    EXPECT_EQ(problem.quantize_a,
+              problem.b.is_quantized() ? Quantization::int8 : Quantization::none);
   }
+}
+
+TEST(Suites, GgufIsColdAndRatesAllButAFewRowsInOperations) {
+  std::set<std::string> types;
+  for (const Case& problem : load_workload("gguf").cases) {
+    types.insert(problem.b.type_name());
+    EXPECT_THAT(problem.name, testing::EndsWith(fmt::format("-{}-{}", problem.b.type_name(),
+                                                            size_of_product(problem))));
+    EXPECT_TRUE(problem.cold && problem.a.type == Type::f32 && problem.y.type == Type::f32);
+    EXPECT_EQ(problem.quantize_a, Quantization::int8);
+    const std::int64_t rows = geometry_of(problem).m;
+    EXPECT_EQ(problem.tag, rows == 1 ? "one-row" : "several-rows");
+    EXPECT_EQ(metric_of(problem).unit, rows <= 8 ? Metric::Unit::bytes : Metric::Unit::integer_ops);
+  }
+  EXPECT_THAT(types, testing::ElementsAre("q4_0", "q4_k", "q5_k", "q6_k", "q8_0"));
 }
 
 class SharedWorkloads : public testing::Test {
