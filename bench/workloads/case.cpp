@@ -14,8 +14,8 @@ namespace {
 // Low enough that the bytes of all three operands, and of copies of them, add up in 64 bits.
 constexpr std::int64_t kMaxElements = std::int64_t{1} << 56;
 
-// With more rows, multiplying takes longer than reading cold weights.
-constexpr std::int64_t kFewRows = 8;
+// With more rows, multiplying may take longer than reading cold weights.
+constexpr std::int64_t kFewRows = 4;
 
 constexpr std::array kQuantizationNames{"none", "int8", "mxfp4", "auto", "q8_0", "q8_1", "q8_k"};
 constexpr std::array kActivationNames{"none", "relu",    "gelu", "gelu_tanh",

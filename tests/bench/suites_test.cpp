@@ -83,7 +83,7 @@ TEST(Suites, GgufIsColdAndRatesAllButAFewRowsInOperations) {
     EXPECT_EQ(problem.quantize_a, Quantization::int8);
     const std::int64_t rows = geometry_of(problem).m;
     EXPECT_EQ(problem.tag, rows == 1 ? "one-row" : "several-rows");
-    EXPECT_EQ(metric_of(problem).unit, rows <= 8 ? Metric::Unit::bytes : Metric::Unit::integer_ops);
+    EXPECT_EQ(metric_of(problem).unit, rows == 1 ? Metric::Unit::bytes : Metric::Unit::integer_ops);
   }
   EXPECT_THAT(types, testing::ElementsAre("q4_0", "q4_k", "q5_k", "q6_k", "q8_0"));
 }
