@@ -67,7 +67,9 @@ TEST_P(GgufKernel, IsForcedAndRightOnEdgesAndExtremes) {
       weights.bytes.insert(weights.bytes.end(), row.begin(), row.end());
       ++weights.shape[0];
     }
-    for (const double a : {127, -127}) {
+    // In f32, equal terms of that size would all round the same way, which the slack does not allow for.
+    const double largest = kernel_.quantize_a == QuantizeA::int8 ? 127 : 1;
+    for (const double a : {largest, -largest}) {
       expect_in_place_and_packed(
           target_, gguf_product(filled({rows_, 256}, a), weights, kernel_.quantize_a));
     }

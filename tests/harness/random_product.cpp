@@ -75,7 +75,9 @@ class Draw {
   }
 
   void add_operands(Product& product, const Shape& a, const Shape& b) {
-    product.a = input(a, product.a_layout);
+    // A group of blocks has few values, so it too would make equal terms with an A that repeats.
+    const bool a_may_repeat = format_ == DType::f32 || format_ == DType::mxfp4;
+    product.a = input(a, product.a_layout, a_may_repeat ? Access::read : Access::write);
     if (format_ == DType::f32) {
       // If both repeated along K, the terms would be equal and their rounding errors would all add
       // up, which the reference's slack does not allow for.

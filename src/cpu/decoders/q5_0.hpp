@@ -6,7 +6,8 @@
 namespace tilemul::cpu::quantized::kernels {
 
 template <>
-struct Decoder<formats::q5_0::Definition> : TunedDecoder {
+struct Decoder<formats::q5_0::Definition> : DecoderDefaults {
+  static constexpr int kMostDirectRows = 3;
   static constexpr int kZero = 16;
 
   TILEMUL_INLINE static auto codes(const auto& block, int i) {
