@@ -6,7 +6,7 @@ constexpr Tuning kPortableTuning{};
 
 // Measured on AMD's Zen 3.
 constexpr Tuning kAvx2Tuning{.prefetch = {.rows_in_streams_per_byte = 2},
-                             .quantized = {.narrow_int8_passes = 1}};
+                             .quantized = {.int8_passes = 1}};
 
 // Measured on Zen 4. A tile is four times as wide as AVX2's, and so sooner done with its
 // sums, which deeper chunks make up for.
@@ -36,6 +36,6 @@ constexpr Tuning kAmxTuning{.routes = kAvx512Tuning.routes,
 // Reasoned from its 32 registers, and not measured. With multiplies by lane, a second pass over
 // quantised weights takes 10 to 35% more vector operations than decoding them.
 constexpr Tuning kNeonTuning{.routes = {.dot_rows = 72},
-                             .quantized = {.passes = 1, .narrow_int8_passes = 1}};
+                             .quantized = {.float_passes = 1, .int8_passes = 1}};
 
 }  // namespace tilemul::cpu

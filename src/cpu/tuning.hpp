@@ -162,8 +162,8 @@ struct TileTuning {
 
 struct QuantizedTuning {
   // How many strips of direct kernels cost less than decoding to a panel.
-  std::int64_t passes = 2;
-  std::int64_t narrow_int8_passes = 2;
+  std::int64_t float_passes = 2;
+  std::int64_t int8_passes = 2;
   // Direct kernels take this much of K at a time.
   std::int64_t direct_depth = 4096;
   // A group of columns has enough weights to repay the epilogue's call, and few enough to be

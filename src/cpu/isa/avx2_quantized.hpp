@@ -111,8 +111,6 @@ struct Avx2Int8 : Avx2Codes {
   // 6 integer sums, 6 f32 sums, a broadcast, a product and a constant. With one row, every weight
   // is a memory operand of its multiply.
   static constexpr TileSize kInt8PanelTile = {1, 3};
-  // Four rows share the weights' magnitudes.
-  static constexpr TileSize kWidePanelTile = {4, 1};
   static constexpr int kInt8DotRows = 2;
 
   // Without the barrier the compiler adds in a tree, and runs out of registers.
@@ -136,15 +134,6 @@ struct Avx2Int8 : Avx2Codes {
 
   TILEMUL_INLINE static Bits widen_sums(Bits sums) {
     return reinterpret_cast<Bits>(_mm256_madd_epi16(raw(sums), _mm256_set1_epi16(1)));
-  }
-
-  // The signs move to A, which has no -128. Two products then just fit 16 bits.
-  TILEMUL_INLINE static Bits multiply_wide(Bits sums, Bytes w, Bytes x) {
-    const __m256i pairs =
-        _mm256_maddubs_epi16(_mm256_abs_epi8(raw(w)), _mm256_sign_epi8(raw(x), raw(w)));
-    sums += widen_sums(reinterpret_cast<Bits>(pairs));
-    asm volatile("" : "+x"(sums));
-    return sums;
   }
 };
 

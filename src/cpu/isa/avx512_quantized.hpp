@@ -16,8 +16,6 @@ struct Avx512Int8 : Avx512Codes {
   static constexpr int kInt8DirectPanels[] = {4, 4, 2, 2};
   // 8 integer sums, 8 f32 sums, and room for the products.
   static constexpr TileSize kInt8PanelTile = {2, 4};
-  // Six rows share the weights' magnitudes and signs.
-  static constexpr TileSize kWidePanelTile = {6, 2};
   static constexpr int kInt8DotRows = 2;
 
   // Without the barrier the compiler adds in a tree, and runs out of registers.
@@ -42,16 +40,6 @@ struct Avx512Int8 : Avx512Codes {
 
   TILEMUL_INLINE static Bits widen_sums(Bits sums) {
     return reinterpret_cast<Bits>(_mm512_madd_epi16(raw(sums), _mm512_set1_epi16(1)));
-  }
-
-  // The signs move to A, which has no -128. Two products then just fit 16 bits.
-  TILEMUL_INLINE static Bits multiply_wide(Bits sums, Bytes w, Bytes x) {
-    const __m512i signed_x =
-        _mm512_mask_sub_epi8(raw(x), _mm512_movepi8_mask(raw(w)), __m512i{}, raw(x));
-    sums +=
-        widen_sums(reinterpret_cast<Bits>(_mm512_maddubs_epi16(_mm512_abs_epi8(raw(w)), signed_x)));
-    TILEMUL_KEEP_IN_REGISTER(sums);
-    return sums;
   }
 };
 

@@ -14,7 +14,6 @@ struct NeonInt8 : NeonCodes {
   static constexpr int kHeldSums = 4;
   // 12 sums of a block, 6 running sums, a vector of each row of A, 2 of weights and a broadcast.
   static constexpr quantized::kernels::TileSize kInt8PanelTile = {3, 2};
-  static constexpr quantized::kernels::TileSize kWidePanelTile = {4, 2};
 
   // Four sums for each column.
   struct Dots {

@@ -16,7 +16,6 @@ struct PortableInt8 : Portable {
   static constexpr int kHeldSums = 0;
   static constexpr bool kStreamsThroughL2 = false;
   static constexpr quantized::kernels::TileSize kInt8PanelTile = {1, 1};
-  static constexpr quantized::kernels::TileSize kWidePanelTile = {1, 1};
   static constexpr bool kSumsAreInt32 = false;
   static constexpr int kInt8DotRows = 1;
   static constexpr quantized::kernels::TileSize kF32PanelTile = {2, 1};
@@ -77,12 +76,6 @@ struct PortableInt8 : Portable {
                                         (x >> 8) * high_bytes(s));
     keep_in_register(result);
     return reinterpret_cast<Bits>(result);
-  }
-
-  // A has no -128, so two products just fit 16 bits.
-  TILEMUL_INLINE static Bits multiply_wide(Bits sums, Bytes w, Bytes x) {
-    return sums + widen_sums(reinterpret_cast<Bits>(low_bytes(w) * low_bytes(x) +
-                                                    high_bytes(w) * high_bytes(x)));
   }
 
   template <int Stride>

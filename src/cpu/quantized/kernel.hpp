@@ -76,10 +76,13 @@ struct Int8Form {
   static constexpr std::int64_t kScale = kSlice;
   constexpr std::int64_t start(int index) const { return kScale + 4 + 4 * index; }
   constexpr std::int64_t sum(int index) const { return start(groups + index); }
-  constexpr std::int64_t bytes() const { return sum(has_sums ? groups : 0); }
+  constexpr std::int64_t signs() const { return sum(has_sums ? groups : 0); }
+  constexpr std::int64_t bytes() const { return signs() + (has_signs ? kSlice : 0); }
 
   int groups = 1;
   bool has_sums = false;
+  // Then the bytes are magnitudes, and 32 more at the end have all their bits set where A is negative.
+  bool has_signs = false;
   // x86 multiplies a signed byte by an unsigned one, so one side has a bias added. The sums start
   // from a value that cancels it.
   bool is_unsigned = false;

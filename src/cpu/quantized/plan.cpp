@@ -66,11 +66,9 @@ std::int64_t tallest(const Problem& problem, const Machine& machine, Family fami
 std::int64_t direct_passes(const Problem& problem, const Machine& machine, Family direct) {
   const QuantizedTuning& tuning = machine.tuning().quantized;
   const formats::Descriptor& format = format_of(problem);
-  if (machine.route(format, direct).decodes()) return tuning.passes;
+  if (machine.route(format, direct).decodes()) return tuning.float_passes;
   if (!problem.b_is_packed || format.block > kSlice) return 1;
-  // Wide weights are decoded in no time, beside their slow multiplies.
-  const bool is_wide = machine.route(format, Family::int8_panel).kernels[0].kind.is_wide;
-  return takes_int8(direct) && !is_wide ? tuning.narrow_int8_passes : tuning.passes;
+  return takes_int8(direct) ? tuning.int8_passes : tuning.float_passes;
 }
 
 std::int64_t most_direct_rows(const Problem& problem, const Machine& machine, Family direct) {

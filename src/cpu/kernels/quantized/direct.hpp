@@ -170,7 +170,8 @@ class Int8Direct {
  public:
   static constexpr Int8Form kForm{.groups = kKind.groups(),
                                   .has_sums = kKind.has_offsets,
-                                  .bias_of_weights = kBias + Factors::kCentre,
+                                  .has_signs = kFormOf<Isa, kKind>.has_signs,
+.bias_of_weights = kBias + Factors::kCentre,
                                   .base_of_starts = Sums::kBase};
   static constexpr std::int64_t kSliceBytes = kForm.bytes();
 

@@ -53,7 +53,7 @@ struct Int8Sums {
   using Bits = typename Isa::Bits;
   static constexpr float kCounter = 0x1.8p23F;  // with room for sums of either sign
   static constexpr std::uint32_t kBase = Isa::kSumsAreInt32 && !K.counts_in_scales ? 0x4B400000 : 0;
-  // Whether both sides are signed, so that there is no bias to cancel.
+  // Whether neither side has a bias to cancel.
   static constexpr bool kIsSigned = MultipliesByLane<Isa> || K.is_wide;
 
   struct Scales {
@@ -83,8 +83,11 @@ struct Int8Sums {
   }
 };
 
-template <Kind K>
-inline constexpr Int8Form kFormOf{.groups = K.groups(), .has_sums = K.has_offsets};
+// Two products of full bytes fit 16 bits only if neither side has a bias. So wide weights meet the
+// magnitudes of A, and are complemented where it is negative. That is one less than negating them,
+// which could overflow, so the sums start from those magnitudes.
+template <class Isa, Kind K>
+inline constexpr Int8Form kFormOf{.groups = K.groups(), .has_sums = K.has_offsets, .has_signs = K.is_wide && !MultipliesByLane<Isa>};
 
 // The sums of one slice of a tile. `Weights` has, for vector v:
 //
@@ -121,7 +124,7 @@ class Int8Slice {
               TILEMUL_LAMBDA { return Sums::finish(dots[r][v], scales); });
       if constexpr (K.has_offsets) {
         add_scaled(
-            sums, kFormOf<K>.sum(group()),
+            sums, kForm.sum(group()),
             [&](int v) TILEMUL_LAMBDA { return w_.offset(v, group()); },
             [](int, int, Vec offset) TILEMUL_LAMBDA { return offset; });
       }
@@ -133,26 +136,37 @@ class Int8Slice {
   using Bytes = typename Isa::Bytes;
   using Sums = Int8Sums<Isa, K>;
   static constexpr int kGroupSteps = K.group / 4;
+  static constexpr Int8Form kForm = kFormOf<Isa, K>;
+  static_assert(!kForm.has_signs || !kForm.has_sums);
 
   TILEMUL_INLINE Bits start(int r, int v, int group) const {
-    return w_.start(v, group, a_[r] + kFormOf<K>.start(group));
+    const std::byte* in_a = a_[r] + kForm.start(group);
+    return kForm.has_signs ? broadcast_as<Isa, Bits>(in_a) : w_.start(v, group, in_a);
   }
 
   TILEMUL_INLINE void multiply_by_broadcast(Bits (&dots)[Rows][Vectors], int group) const {
     TILEMUL_UNROLL for (int turn = 0; turn < kGroupSteps; ++turn) {
       const int step = group * kGroupSteps + step_in_turn(turn, kGroupSteps);
+      const auto word_of_a = [&](int r, std::int64_t offset) TILEMUL_LAMBDA { return broadcast_as<Isa, Bytes>(a_[r] + offset + 4 * step); };
       for_each_pair<Rows, Vectors>(
-          [&](int r) TILEMUL_LAMBDA { return broadcast_as<Isa, Bytes>(a_[r] + 4 * step); },
+          [&](int r) TILEMUL_LAMBDA { return Step{word_of_a(r, 0), K.is_wide ? word_of_a(r, kForm.signs()) : Bytes{}}; },
           [&](int v) TILEMUL_LAMBDA { return w_.bytes(v, step); },
-          [&](int r, int v, Bytes x, Bytes w) TILEMUL_LAMBDA {
-            const Bits before = turn == 0 ? start(r, v, group) : dots[r][v];
-            if constexpr (K.is_wide) {
-              dots[r][v] = Isa::multiply_wide(before, w, x);
-            } else {
-              dots[r][v] = Weights::kIsUnsigned ? Isa::multiply_bytes(before, w, x)
-                                                : Isa::multiply_bytes(before, x, w);
-            }
-          });
+          [&](int r, int v, Step x, Bytes w) TILEMUL_LAMBDA { dots[r][v] = multiply(turn == 0 ? start(r, v, group) : dots[r][v], x, w); });
+    }
+  }
+
+  struct Step {
+    Bytes bytes;
+    Bytes signs;
+  };
+
+  TILEMUL_INLINE static Bits multiply(Bits sums, Step x, Bytes w) {
+    if constexpr (K.is_wide) {
+      auto result = reinterpret_cast<Vec>(sums + Isa::widen_sums(Isa::multiply_bytes(Bits{}, x.bytes, w ^ x.signs)));
+      Isa::keep_in_register(result);  // or the compiler adds in a tree, and runs out of registers
+      return reinterpret_cast<Bits>(result);
+    } else {
+      return Weights::kIsUnsigned ? Isa::multiply_bytes(sums, w, x.bytes) : Isa::multiply_bytes(sums, x.bytes, w);
     }
   }
 

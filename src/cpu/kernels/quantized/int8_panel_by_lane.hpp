@@ -84,7 +84,7 @@ class PairedRows {
       sums_[r] = strip.sums + own * strip.sums_stride;
     }
     for (std::int64_t slice = 0; slice < strip.slices; ++slice) {
-      const std::int64_t offset = slice * kFormOf<K>.bytes();
+      const std::int64_t offset = slice * kFormOf<Isa, K>.bytes();
       TILEMUL_UNROLL for (int p = 0; p < kPairs; ++p) {
         pair_up(a[2 * p] + offset, a[2 * p + 1] + offset, slices_[slice][p]);
       }
@@ -137,7 +137,7 @@ class PairedRows {
       Isa::zip_halves(to.values[i], to.values[i + 1]);
     }
     TILEMUL_UNROLL for (int i = 0; i < kFactors; ++i) {
-      const std::int64_t offset = i == 0 ? Int8Form::kScale : kFormOf<K>.sum(i - 1);
+      const std::int64_t offset = i == 0 ? Int8Form::kScale : kFormOf<Isa, K>.sum(i - 1);
       Vec both = broadcast_from<Isa>(first + offset);
       Vec others = broadcast_from<Isa>(second + offset);
       Isa::zip_halves(both, others);

@@ -53,12 +53,10 @@ concept DecodesWeights = requires(const std::byte* address, typename Isa::Vec fl
 };
 
 // Such a set sums products of bytes in 16 bits, with two sums in a lane, which may wrap on the way.
-// Weights that are too wide for that take the slower multiply_wide(), signed by signed into 32
-// bits.
+// If it multiplies by lane, it has a slower multiply_wide() into 32 bits, for weights that need it.
 template <class Isa>
-concept SumsIn16Bits = requires(typename Isa::Bits sums, typename Isa::Bytes bytes) {
-  Isa::multiply_wide(sums, bytes, bytes);
-  { Isa::kWidePanelTile } -> std::convertible_to<TileSize>;
+concept SumsIn16Bits = !Isa::kSumsAreInt32 || requires(typename Isa::Bits sums, typename Isa::Bytes bytes) {
+  Isa::multiply_wide(sums, bytes, Isa::template word_of<0>(bytes));
 };
 
 // multiply_bytes() adds to each lane its four products of unsigned by signed bytes. Unless

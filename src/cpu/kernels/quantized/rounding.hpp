@@ -72,7 +72,7 @@ struct ToInt8 {
   Vec operands;  // of round()
 };
 
-// Fills in a slice's starts and sums from its signed bytes.
+// Fills in a slice's starts and sums from its signed bytes, or with signs from the negative ones.
 template <class Isa>
 TILEMUL_INLINE void sum_groups(const Int8Form& form, float scale, std::byte* slice) {
   using Shorts = std::int16_t __attribute__((vector_size(16)));
@@ -83,6 +83,7 @@ TILEMUL_INLINE void sum_groups(const Int8Form& form, float scale, std::byte* sli
   TILEMUL_UNROLL for (Shorts& half : pairs) {
     half = (reinterpret_cast<Shorts>(reinterpret_cast<Words>(half) << 8) >> 8) + (half >> 8);
   }
+  const int factor = form.has_signs ? -1 : -form.bias_of_weights;
   if (form.groups == 1) pairs[0] += pairs[1];
   for (int group = 0; group < form.groups; ++group) {
     Shorts sums = pairs[group];
@@ -91,10 +92,10 @@ TILEMUL_INLINE void sum_groups(const Int8Form& form, float scale, std::byte* sli
     steps = reinterpret_cast<Quads>(sums);
     sums += reinterpret_cast<Shorts>(Quads{steps[1], steps[0], steps[3], steps[2]});
     // Of the first two bytes of each step, and of the last two, as 16-bit sums take them.
-    const auto first = static_cast<std::uint32_t>(-form.bias_of_weights * sums[0]);
-    const auto last = static_cast<std::uint32_t>(-form.bias_of_weights * sums[1]);
+    const auto first = static_cast<std::uint32_t>(factor * sums[0]);
+    const auto last = static_cast<std::uint32_t>(factor * sums[1]);
     const std::uint32_t start =
-        Isa::kSumsAreInt32 ? form.base_of_starts + first + last : (first & 0xFFFFU) | last << 16;
+        Isa::kSumsAreInt32 || form.has_signs ? form.base_of_starts + first + last : (first & 0xFFFFU) | last << 16;
     const float sum = scale * static_cast<float>(sums[0] + sums[1]);
     std::memcpy(slice + form.start(group), &start, sizeof start);
     if (form.has_sums) std::memcpy(slice + form.sum(group), &sum, sizeof sum);
@@ -106,7 +107,7 @@ void round_a(const float* values, std::int64_t slices, const Int8Form& given, st
   using Some = Slices<Isa>;
   const Int8Form form = given;  // the stores cannot alias this
   const auto flip = add_to_bytes<Isa>(typename Isa::Bytes{}, form.is_unsigned ? 128 : 0);
-  const bool needs_sums = form.has_sums || form.bias_of_weights != 0;
+  const bool needs_sums = form.has_sums || form.has_signs || form.bias_of_weights != 0;
   for (std::int64_t first = 0; first < slices; first += Some::kAtOnce) {
     const auto largest = Some::largest_of(values, first, slices);
     const Rounding rounding(largest);
@@ -117,7 +118,11 @@ void round_a(const float* values, std::int64_t slices, const Int8Form& given, st
       TILEMUL_UNROLL for (int part = 0; part < Some::kParts; ++part) {
         const float* from = values + (first + i) * kSlice + part * Some::kInPart * Isa::kLanes;
         parts[part] = Rounding::round(from, rounding.operands[i]);
-        Some::store_part(to, part, parts[part]);
+        const typename Isa::Bytes signs = parts[part] < 0;
+        Some::store_part(to, part, form.has_signs ? parts[part] & signs : parts[part]);
+        if (!form.has_signs) continue;
+        Some::store_part(to + form.signs(), part, signs);
+        parts[part] = (parts[part] ^ signs) - signs;
       }
       const float scale = scales[i];
       std::memcpy(to + Int8Form::kScale, &scale, sizeof scale);

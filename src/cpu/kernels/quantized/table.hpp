@@ -65,10 +65,7 @@ double spin_multiply_adds(std::int64_t rounds) {
 
 template <class Isa, Kind K>
 constexpr Kernel int8_panel_kernel() {
-  constexpr TileSize kSize = [] {
-    if constexpr (K.is_wide) return Isa::kWidePanelTile;
-    return Isa::kInt8PanelTile;
-  }();
+  constexpr TileSize kSize = Isa::kInt8PanelTile;
   if constexpr (MultipliesByLane<Isa>) {
     return {Family::int8_panel, kSize.rows, kSize.panels * kPanel,
             on_decoded(int8_panel_strip_by_lane<Isa, K, kSize.rows>), K};
