@@ -67,7 +67,8 @@ TEST_P(GgufKernel, IsForcedAndRightOnEdgesAndExtremes) {
       weights.bytes.insert(weights.bytes.end(), row.begin(), row.end());
       ++weights.shape[0];
     }
-    // In f32, equal terms of that size would all round the same way, which the slack does not allow for.
+    // In f32, equal terms of that size would all round the same way, which the slack does not allow
+    // for.
     const double largest = kernel_.quantize_a == QuantizeA::int8 ? 127 : 1;
     for (const double a : {largest, -largest}) {
       expect_in_place_and_packed(

@@ -81,7 +81,8 @@ struct Int8Form {
 
   int groups = 1;
   bool has_sums = false;
-  // Then the bytes are magnitudes, and 32 more at the end have all their bits set where A is negative.
+  // Then the bytes are magnitudes, and 32 more at the end have all their bits set where A is
+  // negative.
   bool has_signs = false;
   // x86 multiplies a signed byte by an unsigned one, so one side has a bias added. The sums start
   // from a value that cancels it.

@@ -171,7 +171,7 @@ class Int8Direct {
   static constexpr Int8Form kForm{.groups = kKind.groups(),
                                   .has_sums = kKind.has_offsets,
                                   .has_signs = kFormOf<Isa, kKind>.has_signs,
-.bias_of_weights = kBias + Factors::kCentre,
+                                  .bias_of_weights = kBias + Factors::kCentre,
                                   .base_of_starts = Sums::kBase};
   static constexpr std::int64_t kSliceBytes = kForm.bytes();
 
@@ -213,7 +213,10 @@ template <class Isa, class Definition, int Rows>
 constexpr Kernel int8_direct_kernel() {
   // A block of 256 is unrolled whole, so more than one vector would only make more code.
   constexpr bool kIsLarge = Definition::kFormat.block == kChunk;
-  constexpr int kTilePanels = Isa::kInt8DirectPanels[Rows - 1];
+  // The signs of A take a register for each row.
+  constexpr bool kIsCrowded =
+      Rows > 1 && Isa::kLanes < kPanel && kind_of<Isa, Definition>().is_wide;
+  constexpr int kTilePanels = kIsCrowded ? 1 : Isa::kInt8DirectPanels[Rows - 1];
   constexpr int kVectors = MultipliesByLane<Isa> ? 2 : kIsLarge ? 1 : kTilePanels * kPerPanel<Isa>;
   // Requests for L1 get in each other's way if there are more than two streams of them.
   constexpr int kStreams = kIsLarge && Isa::kStreamsThroughL2 ? 4 : 2;

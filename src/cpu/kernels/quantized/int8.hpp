@@ -87,7 +87,9 @@ struct Int8Sums {
 // magnitudes of A, and are complemented where it is negative. That is one less than negating them,
 // which could overflow, so the sums start from those magnitudes.
 template <class Isa, Kind K>
-inline constexpr Int8Form kFormOf{.groups = K.groups(), .has_sums = K.has_offsets, .has_signs = K.is_wide && !MultipliesByLane<Isa>};
+inline constexpr Int8Form kFormOf{.groups = K.groups(),
+                                  .has_sums = K.has_offsets,
+                                  .has_signs = K.is_wide && !MultipliesByLane<Isa>};
 
 // The sums of one slice of a tile. `Weights` has, for vector v:
 //
@@ -124,8 +126,7 @@ class Int8Slice {
               TILEMUL_LAMBDA { return Sums::finish(dots[r][v], scales); });
       if constexpr (K.has_offsets) {
         add_scaled(
-            sums, kForm.sum(group()),
-            [&](int v) TILEMUL_LAMBDA { return w_.offset(v, group()); },
+            sums, kForm.sum(group()), [&](int v) TILEMUL_LAMBDA { return w_.offset(v, group()); },
             [](int, int, Vec offset) TILEMUL_LAMBDA { return offset; });
       }
     });
@@ -147,11 +148,17 @@ class Int8Slice {
   TILEMUL_INLINE void multiply_by_broadcast(Bits (&dots)[Rows][Vectors], int group) const {
     TILEMUL_UNROLL for (int turn = 0; turn < kGroupSteps; ++turn) {
       const int step = group * kGroupSteps + step_in_turn(turn, kGroupSteps);
-      const auto word_of_a = [&](int r, std::int64_t offset) TILEMUL_LAMBDA { return broadcast_as<Isa, Bytes>(a_[r] + offset + 4 * step); };
+      const auto word_of_a = [&](int r, std::int64_t offset) TILEMUL_LAMBDA {
+        return broadcast_as<Isa, Bytes>(a_[r] + offset + 4 * step);
+      };
       for_each_pair<Rows, Vectors>(
-          [&](int r) TILEMUL_LAMBDA { return Step{word_of_a(r, 0), K.is_wide ? word_of_a(r, kForm.signs()) : Bytes{}}; },
+          [&](int r) TILEMUL_LAMBDA {
+            return Step{word_of_a(r, 0), K.is_wide ? word_of_a(r, kForm.signs()) : Bytes{}};
+          },
           [&](int v) TILEMUL_LAMBDA { return w_.bytes(v, step); },
-          [&](int r, int v, Step x, Bytes w) TILEMUL_LAMBDA { dots[r][v] = multiply(turn == 0 ? start(r, v, group) : dots[r][v], x, w); });
+          [&](int r, int v, Step x, Bytes w) TILEMUL_LAMBDA {
+            dots[r][v] = multiply(turn == 0 ? start(r, v, group) : dots[r][v], x, w);
+          });
     }
   }
 
@@ -162,11 +169,13 @@ class Int8Slice {
 
   TILEMUL_INLINE static Bits multiply(Bits sums, Step x, Bytes w) {
     if constexpr (K.is_wide) {
-      auto result = reinterpret_cast<Vec>(sums + Isa::widen_sums(Isa::multiply_bytes(Bits{}, x.bytes, w ^ x.signs)));
+      auto result = reinterpret_cast<Vec>(
+          sums + Isa::widen_sums(Isa::multiply_bytes(Bits{}, x.bytes, w ^ x.signs)));
       Isa::keep_in_register(result);  // or the compiler adds in a tree, and runs out of registers
       return reinterpret_cast<Bits>(result);
     } else {
-      return Weights::kIsUnsigned ? Isa::multiply_bytes(sums, w, x.bytes) : Isa::multiply_bytes(sums, x.bytes, w);
+      return Weights::kIsUnsigned ? Isa::multiply_bytes(sums, w, x.bytes)
+                                  : Isa::multiply_bytes(sums, x.bytes, w);
     }
   }
 

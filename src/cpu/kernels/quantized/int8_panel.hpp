@@ -24,8 +24,10 @@ struct Int8Panel {
   static constexpr int kLines = kSteps + K.groups() * kGroupLines;
   static_assert(kLines <= kByteSliceLines);
   static constexpr std::int64_t kSliceBytes = kLines * kLine;
-  static constexpr Int8Form kForm{
-      .groups = K.groups(), .has_sums = K.has_offsets, .has_signs = kFormOf<Isa, K>.has_signs, .is_unsigned = kHasStarts};
+  static constexpr Int8Form kForm{.groups = K.groups(),
+                                  .has_sums = K.has_offsets,
+                                  .has_signs = kFormOf<Isa, K>.has_signs,
+                                  .is_unsigned = kHasStarts};
 
   static constexpr int scale_line(int group) { return kSteps + group * kGroupLines; }
   static constexpr int start_line(int group) { return scale_line(group) + 1; }
@@ -136,8 +138,8 @@ template <class Isa, Kind K, int Rows, int Panels>
 TILEMUL_INLINE void int8_panel_rows(const Strip& strip, std::int64_t panel) {
   constexpr int kVectors = Panels * kPerPanel<Isa>;
   const std::int64_t tiles = strip.rows / Rows + strip.rows % Rows;
-  SpreadRequests<Isa, Panels, (Rows > 1 ? 2 : 1) * (K.is_wide ? 2 : 1)> requests(strip.ahead, panel,
-                                                                             tiles * strip.slices);
+  SpreadRequests<Isa, Panels, (Rows > 1 ? 2 : 1) * (K.is_wide ? 2 : 1)> requests(
+      strip.ahead, panel, tiles * strip.slices);
   const auto prefetch = [&]() TILEMUL_LAMBDA { requests.make(); };
   std::int64_t row = 0;
   for (; row + Rows <= strip.rows; row += Rows)

@@ -55,7 +55,8 @@ concept DecodesWeights = requires(const std::byte* address, typename Isa::Vec fl
 // Such a set sums products of bytes in 16 bits, with two sums in a lane, which may wrap on the way.
 // If it multiplies by lane, it has a slower multiply_wide() into 32 bits, for weights that need it.
 template <class Isa>
-concept SumsIn16Bits = !Isa::kSumsAreInt32 || requires(typename Isa::Bits sums, typename Isa::Bytes bytes) {
+concept SumsIn16Bits =
+    !Isa::kSumsAreInt32 || requires(typename Isa::Bits sums, typename Isa::Bytes bytes) {
   Isa::multiply_wide(sums, bytes, Isa::template word_of<0>(bytes));
 };
 

@@ -94,8 +94,9 @@ TILEMUL_INLINE void sum_groups(const Int8Form& form, float scale, std::byte* sli
     // Of the first two bytes of each step, and of the last two, as 16-bit sums take them.
     const auto first = static_cast<std::uint32_t>(factor * sums[0]);
     const auto last = static_cast<std::uint32_t>(factor * sums[1]);
-    const std::uint32_t start =
-        Isa::kSumsAreInt32 || form.has_signs ? form.base_of_starts + first + last : (first & 0xFFFFU) | last << 16;
+    const std::uint32_t start = Isa::kSumsAreInt32 || form.has_signs
+                                    ? form.base_of_starts + first + last
+                                    : (first & 0xFFFFU) | last << 16;
     const float sum = scale * static_cast<float>(sums[0] + sums[1]);
     std::memcpy(slice + form.start(group), &start, sizeof start);
     if (form.has_sums) std::memcpy(slice + form.sum(group), &sum, sizeof sum);
