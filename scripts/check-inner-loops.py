@@ -24,7 +24,7 @@ LEAST_SHARE = 1 / 1.15
 
 @dataclass(frozen=True)
 class Check:
-    source: str  # in src/cpu/isa
+    source: str  # of its object file
     function: str  # a pattern for its demangled name
     multiplies: str  # a pattern for mnemonics
     cpus: tuple[str, ...]
@@ -33,21 +33,39 @@ class Check:
 
     @property
     def is_arm(self) -> bool:
-        return self.source.startswith("neon")
+        return "neon" in self.source
 
 
 OLDER = ("neoverse-n1",)
 NEWER = ("neoverse-v1", "neoverse-v2")
 APPLE = ("apple-m2",)
 SCALING = "fmla|fmul|fsub|scvtf|saddl|addp"
+MXFP4 = r".*Kind\{32, false, false, true\}"  # its Kind
 CHECKS = [
-    Check("avx2_mx", "decoded_strip<.*Vnni", "vpdpbusd", ("alderlake",), "vfmadd|vsubps", 12),
-    Check("neon", r"outer_strip<.*Operands\)0, 6,", "fmla", OLDER + NEWER + APPLE),
-    Check("neon_bf16", r"outer_strip<.*, 6,", "bfmmla", NEWER),
-    Check("neon_mx", "widened_strip<.*, 6,", "fmla", OLDER + NEWER + APPLE),
-    Check("neon_mx", "decoded_strip", "smlal|smull", OLDER + NEWER, SCALING),
-    Check("neon_dot_mx", "decoded_strip", "sdot", OLDER + NEWER + APPLE, SCALING),
-    Check("neon_i8mm_mx", "decoded_strip", "smmla", NEWER + APPLE, SCALING),
+    Check(
+        "cpu/isa/avx2_quantized",
+        "int8_panel_strip<.*Vnni" + MXFP4,
+        "vpdpbusd",
+        ("alderlake",),
+        "vfmadd|vsubps",
+        12,
+    ),
+    Check("cpu/isa/neon", r"outer_strip<.*Operands\)0, 6,", "fmla", OLDER + NEWER + APPLE),
+    Check("cpu/isa/neon_bf16", r"outer_strip<.*, 6,", "bfmmla", NEWER),
+    Check("decoders/neon_mxfp4", "scaled_panel_strip<.*, 6,", "fmla", OLDER + NEWER + APPLE),
+    Check(
+        "cpu/isa/neon_quantized", "int8_panel_strip" + MXFP4, "smlal|smull", OLDER + NEWER, SCALING
+    ),
+    Check(
+        "cpu/isa/neon_dot_quantized",
+        "int8_panel_strip" + MXFP4,
+        "sdot",
+        OLDER + NEWER + APPLE,
+        SCALING,
+    ),
+    Check(
+        "cpu/isa/neon_i8mm_quantized", "int8_panel_strip" + MXFP4, "smmla", NEWER + APPLE, SCALING
+    ),
 ]
 
 
@@ -59,7 +77,7 @@ def llvm(tool: str, *arguments: object, text: str = "") -> str:
 def loops_of(check: Check) -> list[list[str]]:
     """The innermost loops of the functions that match, without their closing branches."""
     build = ROOT / "build" / ("arm" if check.is_arm else "release")
-    path = build / f"src/CMakeFiles/tilemul_objects.dir/cpu/isa/{check.source}.cpp.o"
+    path = build / f"src/CMakeFiles/tilemul_objects.dir/{check.source}.cpp.o"
     listing = llvm("objdump", "-dC", "--no-show-raw-insn", path)
     loops = []
     for function in listing.split("\n\n"):

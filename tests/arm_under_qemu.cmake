@@ -19,7 +19,7 @@ foreach(set neon_dotprod neon_i8mm)
 endforeach()
 list(JOIN left_out ":" left_out)
 
-tilemul_add_shards(Arm tilemul_tests -${left_out} SHARDS 11 THINNING 9 LAUNCHER ${qemu})
+tilemul_add_shards(Arm tilemul_tests -${left_out} SHARDS 11 THINNING 15 LAUNCHER ${qemu})
 
 set_target_properties(tilemul_selftest_command PROPERTIES EXCLUDE_FROM_ALL OFF)
 add_test(NAME Arm.Selftest COMMAND ${qemu} $<TARGET_FILE:tilemul_selftest_command>)

@@ -1,6 +1,5 @@
 // Bad input in GGUF's formats gets an error that names the cause, and nothing is written.
 #include "harness/gguf_products.hpp"
-#include "harness/gpu_target.hpp"
 #include "harness/targets.hpp"
 
 namespace tilemul::test {
@@ -101,30 +100,6 @@ TEST_F(GgufErrors, ConversionsNameWhatTheyCannotDo) {
         unpack(cpu_, packed, array(DType::q4_0, {2, 256}), {.trans_b = true});
       },
       {"q8_0", "q4_0"}));
-}
-
-TILEMUL_TARGET_SUITE(GgufOnGpus, gpu_target_names());
-GTEST_ALLOW_UNINSTANTIATED_PARAMETERIZED_TEST(GgufOnGpus);
-
-TEST_P(GgufOnGpus, AreRefusedByNameWhileAutoIsTaken) {
-  Product product =
-      make_gguf_product(DType::q4_k, {"tiny", 1, 2, 3, 256}, Values::integers, QuantizeA::none);
-  const Call call(target_, product);
-  const Operand values(target_, {3, 256}, DType::f32);
-  const auto expect_refused = [](const std::function<void()>& action) {
-    EXPECT_TRUE(is_refused(action, {"q4_k", "CPU"}, TILEMUL_UNSUPPORTED_TYPE));
-  };
-  expect_refused([&] { call.run(); });
-  expect_refused([&] { pack(target_.context, call.b(), {.trans_b = true}); });
-  expect_refused([&] { dequantize(target_.context, call.b(), values.view()); });
-  EXPECT_TRUE(call.y().untouched());
-
-  Random random(1);
-  product.blocks.reset();
-  product.weights = random_weights(random, {3, 256}, kWholeScales);
-  const Reference expected = reference(product);
-  product.quantize_a = QuantizeA::automatic;
-  EXPECT_TRUE(is_correct(target_, product, expected));
 }
 
 }  // namespace

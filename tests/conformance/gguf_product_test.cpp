@@ -1,5 +1,6 @@
 // The operation on GGUF's formats, with one format of each kind.
 #include "harness/gguf_products.hpp"
+#include "harness/gpu_target.hpp"
 #include "harness/invariance.hpp"
 #include "harness/random_product.hpp"
 #include "harness/targets.hpp"
@@ -130,6 +131,30 @@ TEST_P(Gguf, SpecialAndExtremeValuesOfAStayInTheirRows) {
     }
     expect_in_place_and_packed(target_, product);
   });
+}
+
+TILEMUL_TARGET_SUITE(GgufOnGpus, gpu_target_names());
+GTEST_ALLOW_UNINSTANTIATED_PARAMETERIZED_TEST(GgufOnGpus);
+
+TEST_P(GgufOnGpus, AreRefusedByNameWhileAutoIsTaken) {
+  Product product =
+      make_gguf_product(DType::q4_k, {"tiny", 1, 2, 3, 256}, Values::integers, QuantizeA::none);
+  const Call call(target_, product);
+  const Operand values(target_, {3, 256}, DType::f32);
+  const auto expect_refused = [](const std::function<void()>& action) {
+    EXPECT_TRUE(is_refused(action, {"q4_k", "CPU"}, TILEMUL_UNSUPPORTED_TYPE));
+  };
+  expect_refused([&] { call.run(); });
+  expect_refused([&] { pack(target_.context, call.b(), {.trans_b = true}); });
+  expect_refused([&] { dequantize(target_.context, call.b(), values.view()); });
+  EXPECT_TRUE(call.y().untouched());
+
+  Random random(1);
+  product.blocks.reset();
+  product.weights = random_weights(random, {3, 256}, kWholeScales);
+  const Reference expected = reference(product);
+  product.quantize_a = QuantizeA::automatic;
+  EXPECT_TRUE(is_correct(target_, product, expected));
 }
 
 }  // namespace

@@ -65,7 +65,7 @@ TEST_P(Shapes, AnOffsetPointerWithNullStrides) {
 }
 
 TEST_P(Shapes, BatchCountsBeyondSixteenBits) {
-  Thinner thinner(is_thinned() ? 3 : 1);
+  Thinner thinner;
   for (const int count : {65535, 65536, 131073}) {
     if (!thinner.keeps_next()) continue;
     Array indices = filled({count, 1, 1}, 0);

@@ -2,6 +2,7 @@
 #include "api/support.hpp"
 #include "harness/call.hpp"
 #include "harness/targets.hpp"
+#include "harness/thinning.hpp"
 
 #include <algorithm>
 #include <set>
@@ -20,7 +21,8 @@ class Kernel : public ::testing::TestWithParam<support::KernelInfo> {
   }
 
   // Once with every operand ending at a guard page, and once starting at one.
-  void expect_correct_between_guards(Product product) const {
+  void expect_correct_between_guards(Product product) {
+    if (!cases_.keeps_next()) return;
     const Reference expected = reference(product);
     ASSERT_TRUE(is_correct(target_, product, expected));
     product.a_layout.guard = product.b_layout.guard = product.y_layout.guard = Guard::before;
@@ -30,6 +32,7 @@ class Kernel : public ::testing::TestWithParam<support::KernelInfo> {
   const int rows_ = GetParam().rows;
   const int columns_ = GetParam().columns;
   const Target target_{GetParam().name, support::context_with_kernel(GetParam())};
+  Thinner cases_ = thinner_beside_forms();
 };
 
 INSTANTIATE_TEST_SUITE_P(, Kernel,

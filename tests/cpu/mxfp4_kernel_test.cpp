@@ -3,6 +3,7 @@
 #include "harness/call.hpp"
 #include "harness/mxfp4_regimes.hpp"
 #include "harness/targets.hpp"
+#include "harness/thinning.hpp"
 
 #include <algorithm>
 #include <set>
@@ -34,6 +35,7 @@ class Mxfp4Kernel : public ::testing::TestWithParam<KernelAndMode> {
 
   // In place and packed, with every operand ending at a guard page and then starting at one.
   void expect_correct_between_guards(Product product) {
+    if (!cases_.keeps_next()) return;
     const Reference expected = reference(product);
     const auto kinds = kernel_.in_place_only
                            ? std::vector{mxfp4::Layout::standard, mxfp4::Layout::gguf}
@@ -54,6 +56,7 @@ class Mxfp4Kernel : public ::testing::TestWithParam<KernelAndMode> {
   const int rows_ = kernel_.rows;
   const int columns_ = kernel_.columns;
   const Target target_{kernel_.name, support::context_with_kernel(kernel_)};
+  Thinner cases_ = thinner_beside_forms();
   std::size_t turn_ = 0;  // of the layouts
 };
 

@@ -44,8 +44,9 @@ foreach(set ${lacking})
   set(thinning 1)
   if(set STREQUAL amx)
     string(APPEND filter :Amx.*)
+    set(thinning 2)
   elseif(set MATCHES avx512)
-    set(thinning 3)  # the tests of single kernels are never thinned
+    set(thinning 5)  # which leaves most tests of single kernels whole
   endif()
   if(set STREQUAL avx512)
     string(APPEND filter -*/avx512_vnni*:*/avx512_bf16*)

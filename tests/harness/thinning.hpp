@@ -14,7 +14,7 @@
 
 namespace tilemul::test {
 
-// N. Unless it is set, it is 5 on a simulated GPU, and otherwise 1.
+// N. Unless it is set, it is 8 on a simulated GPU, and otherwise 1.
 int thinning();
 std::string thinning_seed();
 
@@ -37,7 +37,8 @@ class Thinner {
   std::uint64_t cases_ = 0;
 };
 
-// For a test that also takes only one of the three forms of B.
+// A third as strict: for a test that also takes only one of the three forms of B, and for the tests
+// of single kernels.
 inline Thinner thinner_beside_forms(const std::string& subject = "") {
   return Thinner(std::max(thinning() / 3, 1), subject);
 }

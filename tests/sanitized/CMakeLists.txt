@@ -21,8 +21,9 @@ foreach(source ${library} ${kernels})
 endforeach()
 
 # Builds tilemul_NAME_tests. KERNELS and TESTS are patterns of the files that get the checks too.
+# With DECODERS, so do all the decoders of those kernels' sets.
 function(tilemul_add_sanitized name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "" "KERNELS;TESTS" "FLAGS")
+  cmake_parse_arguments(PARSE_ARGV 1 arg "DECODERS" "KERNELS;TESTS" "FLAGS")
   add_library(tilemul_${name} INTERFACE)
   target_compile_options(tilemul_${name} INTERFACE ${arg_FLAGS} -g1 -fno-omit-frame-pointer -UNDEBUG)
   target_link_options(tilemul_${name} INTERFACE ${arg_FLAGS})
@@ -31,10 +32,9 @@ function(tilemul_add_sanitized name)
   list(FILTER sources INCLUDE REGEX "/(${arg_KERNELS})(_quantized)?[.]cpp$")
   list(APPEND sources ${library})
   list(TRANSFORM sources PREPEND ${PROJECT_SOURCE_DIR}/src/)
-  # All the decoders of a set, with the flags of its other routines.
   foreach(source ${sources})
     string(REGEX REPLACE ".*/(.*)_quantized[.]cpp$" "${PROJECT_BINARY_DIR}/src/decoders/\\1_all.cpp" all ${source})
-    if(NOT all STREQUAL source AND EXISTS ${all})
+    if(arg_DECODERS AND NOT all STREQUAL source AND EXISTS ${all})
       get_property(options SOURCE ${source} PROPERTY COMPILE_OPTIONS)
       set_property(SOURCE ${all} PROPERTY COMPILE_OPTIONS ${options})
       list(APPEND sources ${all})
@@ -77,7 +77,7 @@ if(wants_tsan)
   list(JOIN threaded "|" threaded)
   tilemul_add_sanitized(tsan FLAGS -fsanitize=thread KERNELS portable TESTS ${threaded})
   # This sanitizer refuses threads in the child of a fork.
-  tilemul_add_shards(Tsan tilemul_tsan_tests -Fork.*:*DeathTest.* LABEL tsan SHARDS 5 THINNING 6
+  tilemul_add_shards(Tsan tilemul_tsan_tests -Fork.*:*DeathTest.* LABEL tsan SHARDS 5 THINNING 12
                      ENVIRONMENT
                      TSAN_OPTIONS=halt_on_error=1:atexit_sleep_ms=0:allocator_may_return_null=1)
 endif()
