@@ -163,12 +163,16 @@ typedef struct tilemul_matmul_options {
   void* workspace; /* scratch memory at any alignment; NULL lets the library provide it */
   size_t workspace_size;
   const tilemul_executor* executor;
-  int32_t flush_subnormals; /* lets the call take subnormals as zero, which some CPUs do faster */
-  int32_t reserved;         /* 0 */
+  int32_t flush_subnormals;   /* lets the call take subnormals as zero, which some CPUs do faster */
+  int32_t reserved;           /* 0 */
+  const tilemul_view* a_rows; /* for tilemul_gather_matmul() alone */
 } tilemul_matmul_options;
 
-#define TILEMUL_MATMUL_OPTIONS_INIT \
-  { sizeof(tilemul_matmul_options), 1.0F, 1.0F, 0, 0, 0, 0, NULL, 0, 0, NULL, NULL, 0, NULL, 0, 0 }
+#define TILEMUL_MATMUL_OPTIONS_INIT                                                                \
+  {                                                                                                \
+    sizeof(tilemul_matmul_options), 1.0F, 1.0F, 0, 0, 0, 0, NULL, 0, 0, NULL, NULL, 0, NULL, 0, 0, \
+        NULL                                                                                       \
+  }
 
 TILEMUL_API tilemul_status tilemul_matmul(tilemul_context* context, const tilemul_view* a,
                                           const tilemul_view* b, const tilemul_view* y,
@@ -199,7 +203,10 @@ TILEMUL_API tilemul_status tilemul_explain(tilemul_context* context, const tilem
 /* y[i] = activation(alpha * op(a)[i] @ op(b)[index[i]] + beta * bias[index[i]])
  *
  * op(a) is [M, K], op(b) is [E, K, N], `index` is [M] with values in [0, E), and y is [M, N]. The
- * bias broadcasts to [E, N] and is disjoint from y. Only the CPU has this. */
+ * bias broadcasts to [E, N] and is disjoint from y. Only the CPU has this.
+ *
+ * With the option `a_rows`, an index of the shape [M], row i takes op(a)[a_rows[i]], and op(a) may
+ * have any number of rows. So a token that goes to several experts need not be copied. */
 TILEMUL_API tilemul_status tilemul_gather_matmul(tilemul_context* context, const tilemul_view* a,
                                                  const tilemul_view* b, const tilemul_view* index,
                                                  const tilemul_view* y,

@@ -287,6 +287,7 @@ struct MatmulOptions {
   std::span<std::byte> workspace = {};
   const Executor* executor = nullptr;
   bool flush_subnormals = false;
+  std::optional<View> a_rows = std::nullopt;  // for gather_matmul alone
 };
 
 struct PackOptions {
@@ -305,6 +306,7 @@ void with_c_operands(const View& a, const View& b, const MatmulOptions& options,
   const tilemul_view c_a = a.c_view();
   const tilemul_view c_b = b.c_view();
   const tilemul_view c_bias = options.bias ? options.bias->c_view() : tilemul_view{};
+  const tilemul_view c_rows = options.a_rows ? options.a_rows->c_view() : tilemul_view{};
   const tilemul_matmul_options c_options{
       .size = sizeof(tilemul_matmul_options),
       .alpha = options.alpha,
@@ -321,7 +323,8 @@ void with_c_operands(const View& a, const View& b, const MatmulOptions& options,
       .workspace_size = options.workspace.size(),
       .executor = options.executor,
       .flush_subnormals = options.flush_subnormals,
-      .reserved = 0};
+      .reserved = 0,
+      .a_rows = options.a_rows ? &c_rows : nullptr};
   check(function(&c_a, &c_b, &c_options));
 }
 

@@ -18,7 +18,7 @@ namespace {
 // All of a product but its result. `settings` is _compute.py's tuple of that name.
 struct Product {
   Product(nb::handle first, nb::handle second, nb::handle addend, nb::handle choices,
-          const nb::tuple& settings)
+          nb::handle rows, const nb::tuple& settings)
       : a(first, "a"), b(second, "b") {
     b.require_device_of(a);
     if (!addend.is_none()) {
@@ -27,6 +27,10 @@ struct Product {
     }
     if (!choices.is_none())
       index.emplace(choices, "index", Operand::Holds::index).require_device_of(a);
+    if (!rows.is_none()) {
+      a_rows.emplace(rows, "a_rows", Operand::Holds::index).require_device_of(a);
+      options.a_rows = a_rows->view();
+    }
     options.alpha = round_to_float(nb::cast<double>(settings[0]));
     options.beta = round_to_float(nb::cast<double>(settings[1]));
     options.trans_a = nb::cast<bool>(settings[2]);
@@ -46,7 +50,7 @@ struct Product {
       return shape_tuple(shape.data(), rank);
     }
     // With other ranks any shape will do, since the call is then refused.
-    shape[0] = a.view()->rank == 2 ? a.view()->shape[options.trans_a] : 0;
+    shape[0] = index->view()->rank == 1 ? index->view()->shape[0] : 0;
     shape[1] = b.view()->rank == 3 ? b.view()->shape[2 - options.trans_b] : 0;
     return shape_tuple(shape.data(), rank);
   }
@@ -55,14 +59,15 @@ struct Product {
   Operand b;
   std::optional<Operand> bias;
   std::optional<Operand> index;
+  std::optional<Operand> a_rows;
   tilemul_matmul_options options = TILEMUL_MATMUL_OPTIONS_INIT;
 };
 
 // A negative `dtype` means a's.
 nb::object multiply(nb::handle a, nb::handle b, nb::handle bias, nb::handle index,
                     const nb::tuple& settings, nb::handle library, tilemul_dtype dtype,
-                    bool only_explain) {
-  Product call(a, b, bias, index, settings);
+                    bool only_explain, nb::handle a_rows) {
+  Product call(a, b, bias, index, a_rows, settings);
   const nb::tuple result =
       allocate(library, call.result_shape(), dtype < 0 ? call.a.view()->dtype : dtype);
   const Operand y(result[1], "out");
@@ -194,7 +199,7 @@ void define(nb::module_& module) {
       .def("select", select)
       .def("unpack", unpack);
   module.def("multiply", multiply, nb::arg(), nb::arg(), nb::arg().none(), nb::arg().none(),
-             nb::arg(), nb::arg(), nb::arg(), nb::arg());
+             nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none());
   module.def("inspect", inspect);
   module.def("inspect_bytes", [](nb::handle description, const char* name) {
     const Operand operand(description, name, Operand::Holds::bytes);

@@ -96,6 +96,7 @@ def compute(
     out: Any,
     code: int,
     only_explain: bool = False,
+    a_rows: Any = None,
 ) -> Any:
     """Runs a product at once. A negative `code` means the type of `out`, or else of `a`."""
     library = maker = NUMPY if type(a) is np.ndarray else library_of(a)
@@ -116,5 +117,6 @@ def compute(
         maker,
         code,
         only_explain,
+        None if a_rows is None else describe(a_rows, "a_rows"),
     )
     return result if maker is NUMPY or only_explain else maker.finish(result)

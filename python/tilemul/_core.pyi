@@ -18,6 +18,7 @@ def multiply(
     library: object,
     dtype: int,
     only_explain: bool,
+    a_rows: object,
     /,
 ) -> Any: ...
 def inspect(operand: object, name: str, /) -> tuple[tuple[int, ...], int]: ...

@@ -19,12 +19,19 @@ def _for_tensors() -> Callable[..., Any]:
 
 
 def _dispatch(
-    a: Any, b: Any, bias: Any, index: Any, settings: Settings, out: Any, out_dtype: Any
+    a: Any,
+    b: Any,
+    bias: Any,
+    index: Any,
+    settings: Settings,
+    out: Any,
+    out_dtype: Any,
+    a_rows: Any = None,
 ) -> Any:
     code = -1 if out_dtype is None else float_code(out_dtype, "out_dtype")
     if is_tensor(a) or is_tensor(out):
-        return _for_tensors()(a, b, bias, index, settings, out, code)
-    return compute(a, b, bias, index, settings, out, code)
+        return _for_tensors()(a, b, bias, index, settings, out, code, a_rows)
+    return compute(a, b, bias, index, settings, out, code, a_rows=a_rows)
 
 
 def matmul(
@@ -84,6 +91,7 @@ def gather_matmul(
     b: Any,
     index: Any,
     *,
+    a_rows: Any = None,
     alpha: float = 1.0,
     trans_a: bool = False,
     trans_b: bool = False,
@@ -98,14 +106,18 @@ def gather_matmul(
     """A mixture of experts: row `i` is multiplied by `b[index[i]]`, and gets `bias[index[i]]`.
 
     `op(a)` is [M, K], `op(b)` is [E, K, N], `index` is [M] in int32 or int64, and `bias` broadcasts
-    to [E, N]. The options are those of `matmul`.
+    to [E, N]. The other options are those of `matmul`.
+
+    Args:
+        a_rows: A second index of the shape [M]. Row `i` then takes `op(a)[a_rows[i]]`, so a token
+            that goes to several experts need not be copied.
     """
     if index is None:
         raise TypeError("index is None, but must be an array of int32 or int64")
     settings = settings_of(
         alpha, beta, trans_a, trans_b, False, False, activation, quantize_a, flush_subnormals
     )
-    return _dispatch(a, b, bias, index, settings, out, out_dtype)
+    return _dispatch(a, b, bias, index, settings, out, out_dtype, a_rows)
 
 
 def explain(

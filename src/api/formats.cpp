@@ -10,11 +10,10 @@ namespace {
 
 using core::Accepts;
 
-constexpr bool can_quantize(const formats::Descriptor& format) {
-  return format.encode != nullptr || format.dtype == TILEMUL_MXFP4;  // which has rules instead
-}
-
-constexpr auto kFormatInfos = formats::for_all_formats([](auto /*definition*/, int index) {
+constexpr auto kFormatInfos = formats::for_all_formats([]<class Definition>(Definition, int index) {
+  constexpr bool kHasEncoder = requires {
+    &Definition::encode;
+  };
   const formats::Descriptor& format = formats::kFormats[index];
   return tilemul_format{.name = format.name,
                         .dtype = format.dtype,
@@ -22,13 +21,14 @@ constexpr auto kFormatInfos = formats::for_all_formats([](auto /*definition*/, i
                         .block = format.block,
                         .block_bytes = format.block_bytes,
                         .group = format.group,
-                        .can_quantize = can_quantize(format)};
+                        // MXFP4 has rules in place of an encoder.
+                        .can_quantize = kHasEncoder || format.dtype == TILEMUL_MXFP4};
 });
 
 [[noreturn]] void refuse_to_quantize(const formats::Descriptor& wanted) {
   std::string names;
-  for (const formats::Descriptor& format : formats::kFormats) {
-    if (can_quantize(format)) names += core::concat(names.empty() ? "" : ", ", format.name);
+  for (const tilemul_format& format : kFormatInfos) {
+    if (format.can_quantize != 0) names += core::concat(names.empty() ? "" : ", ", format.name);
   }
   core::fail(TILEMUL_UNSUPPORTED_TYPE, "to is ", wanted.name,
              ", but only these can be made: ", names);
@@ -72,7 +72,8 @@ void convert(tilemul_context* context, const tilemul_view* from_view, Accepts fr
       array.require_data();
     });
   }
-  if (to.is_quantized() && !can_quantize(*to.format)) refuse_to_quantize(*to.format);
+  if (to.is_quantized() && kFormatInfos[to.format->index].can_quantize == 0)
+    refuse_to_quantize(*to.format);
   if (!std::ranges::equal(from.dims(), to.dims())) {
     core::refuse(describe(from), ", but ", describe(to));
   }

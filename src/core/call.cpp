@@ -239,22 +239,40 @@ void fill_result(Problem& problem, const Operands& operands, const Array& y, con
   }
 }
 
-void check_gather_shapes(const Operands& operands, const Array& index) {
+// `rows` is the option a_rows, or null.
+void check_gather_shapes(const Operands& operands, const Array& index, const Array* rows) {
   if (operands.a.rank != 2) refuse(describe(operands.a), ", but must have two axes");
   if (operands.b.rank != 3) {
     refuse(describe(operands.b), ", but must have three axes, of which the first is the experts");
   }
-  if (index.rank != 1 || index.shape[0] != operands.m) {
-    refuse(describe(operands.a), ", so index must be [", operands.m, "], but ", describe(index));
+  if (rows != nullptr && rows->rank != 1) refuse(describe(*rows), ", but must have one axis");
+  const std::int64_t m = rows != nullptr ? rows->shape[0] : operands.m;
+  if (index.rank != 1 || index.shape[0] != m) {
+    refuse(describe(rows != nullptr ? *rows : operands.a), ", so index must be [", m, "], but ",
+           describe(index));
   }
 }
 
-void require_known_experts(const Gather& gather, const Operands& operands) {
-  for (std::int64_t row = 0; row < operands.m; ++row) {
-    const std::int64_t expert = gather.expert_of(row);
-    if (expert < 0 || expert >= gather.experts) {
-      refuse("index[", row, "] is ", expert, ", but ", describe(operands.b), ", which has ",
-             gather.experts, " experts");
+Array index_array(const tilemul_view* view, const char* name, tilemul_device device) {
+  Array index(view, name, Accepts::index);
+  index.require_unpacked();
+  index.require_device(device);
+  return index;
+}
+
+Index entries_of(const Array& index) {
+  return {index.data, index.strides[0], index.source->dtype == TILEMUL_I64};
+}
+
+// Each entry must pick one of the `count` `things` that `operand` has.
+template <class Operand>
+void require_in_range(const Array& index, const Operand& operand, std::int64_t count,
+                      const char* things) {
+  const Index entries = entries_of(index);
+  for (std::int64_t row = 0; row < index.shape[0]; ++row) {
+    if (entries[row] < 0 || entries[row] >= count) {
+      refuse(index.name, "[", row, "] is ", entries[row], ", but ", describe(operand),
+             ", which has ", count, " ", things);
     }
   }
 }
@@ -272,6 +290,7 @@ int result_shape(const tilemul_view* a, const tilemul_view* b,
 [[gnu::flatten]] Problem make_problem(tilemul_device device, const tilemul_view* a,
                                       const tilemul_view* b, const tilemul_view* y,
                                       const tilemul_matmul_options& options, Addresses addresses) {
+  if (options.a_rows != nullptr) refuse("a_rows is set, but only gather_matmul takes it");
   const Operands operands(a, b, options);
   const Array result(y, "y");
   check_call(device, operands, result, operands.dims(), options);
@@ -298,28 +317,34 @@ Gather make_gather(tilemul_device device, const tilemul_view* a, const tilemul_v
   }
   const Operands operands(a, b, options);
   const Array result(y, "y");
-  const Array choices(index, "index", Accepts::index);
-  choices.require_unpacked();
-  choices.require_device(device);
-  check_gather_shapes(operands, choices);
-  check_call(device, operands, result, std::array{operands.m, operands.n}, options);
+  const Array choices = index_array(index, "index", device);
+  std::optional<Array> given_rows;
+  const Array* rows = options.a_rows != nullptr
+                          ? &given_rows.emplace(index_array(options.a_rows, "a_rows", device))
+                          : nullptr;
+  check_gather_shapes(operands, choices, rows);
+  const std::int64_t m = choices.shape[0];
+  check_call(device, operands, result, std::array{m, operands.n}, options);
 
   const std::array bias_shape{operands.b.shape[0], operands.n};
   const Bias given_bias(device, options, bias_shape, "the experts and columns");
   const Array* bias = given_bias.to_read();
   Gather gather;
   gather.experts = operands.b.shape[0];
-  gather.index = choices.data;
-  gather.index_stride = choices.strides[0];
-  gather.index_is_wide = index->dtype == TILEMUL_I64;
+  gather.expert_of = entries_of(choices);
+  if (rows != nullptr) gather.a_row_of = entries_of(*rows);
   if (addresses == Addresses::checked) {
-    check_addresses(operands, result, {bias, &choices}, options);
-    if (device.type == TILEMUL_DEVICE_CPU) require_known_experts(gather, operands);
+    check_addresses(operands, result, {bias, &choices, rows}, options);
+    if (device.type == TILEMUL_DEVICE_CPU) {
+      require_in_range(choices, operands.b, gather.experts, "experts");
+      if (rows != nullptr) require_in_range(*rows, operands.a, operands.m, "rows");
+    }
   }
   if (result.empty) return gather;
 
   Problem& problem = gather.problem;
   fill_factors(problem, operands, options);
+  problem.m = m;
   problem.y = like_result(result, operands);
   gather.expert_strides.b = operands.b.strides[0];
   gather.expert_strides.scales = operands.b.scale_stride(0);
@@ -328,7 +353,10 @@ Gather make_gather(tilemul_device device, const tilemul_view* a, const tilemul_v
     problem.bias = {bias->data, bias->type, 0, stride_from_end(*bias, 1)};
     gather.expert_strides.bias = stride_from_end(*bias, 2);
   }
+  // One row of the product may be any row of a, so a's stride still counts.
+  const std::int64_t a_row_stride = problem.a.row_stride;
   problem.mark_unit_axes();
+  if (rows != nullptr) problem.a.row_stride = a_row_stride;
   return gather;
 }
 

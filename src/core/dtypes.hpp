@@ -12,6 +12,7 @@ namespace tilemul::core {
 
 // Sets of types, as masks.
 enum class Accepts : unsigned {
+  nothing = 0,
   floats = 1,
   quantized = 2,
   weights = floats | quantized,

@@ -60,6 +60,12 @@ class Batch {
   std::array<BatchAxis, 64> axes_;
 };
 
+// Where a row of the product is in a and in y.
+struct RowPlace {
+  std::int64_t a;
+  std::int64_t y;
+};
+
 // For each matrix of the batch:
 //
 //     y[m, n] = activation(alpha * a[m, k] @ b[k, n] + beta * bias[m, n])
@@ -76,8 +82,9 @@ struct Problem {
   void canonicalize();
   void mark_unit_axes();
 
-  // Where a row of the product is in a and y.
-  std::int64_t row_of(std::int64_t row) const { return row_map != nullptr ? row_map[row] : row; }
+  RowPlace place_of(std::int64_t row) const {
+    return row_map != nullptr ? row_map[row] : RowPlace{row, row};
+  }
 
   std::int64_t m = 0;
   std::int64_t n = 0;
@@ -96,7 +103,7 @@ struct Problem {
   // With floats it is `none`, or `automatic` if one factor is bf16 and the other may be rounded to
   // it.
   QuantizeA quantize_a = QuantizeA::none;
-  const std::int64_t* row_map = nullptr;  // one expert's rows, which all have the same bias
+  const RowPlace* row_map = nullptr;  // one expert's rows, which all have the same bias
   float alpha = 1;
   float beta = 1;
   Activation activation = Activation::none;

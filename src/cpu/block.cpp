@@ -57,7 +57,7 @@ void copy_rows_of_a(const core::Problem& problem, const InstructionSet& isa, Typ
                     std::int64_t depth, std::byte* to, std::int64_t stride) {
   const std::int64_t run = problem.row_map != nullptr ? 1 : rows;
   for (std::int64_t r = 0; r < rows; r += run, to += stride) {
-    const Matrix from = problem.a.from(problem.row_of(row + r), k, offset);
+    const Matrix from = problem.a.from(problem.place_of(row + r).a, k, offset);
     if (type == Type::bf16 && from.type != type) {
       round_to_bf16(isa, from, run, depth, to, stride);
     } else {
@@ -84,7 +84,7 @@ void finish_rows(const core::Problem& problem, const InstructionSet& isa, const 
   }
   const std::int64_t run = problem.row_map != nullptr ? 1 : block.rows;
   for (std::int64_t r = 0; r < block.rows; r += run) {
-    epilogue.y = problem.y.from(problem.row_of(block.row + r), block.column, block.offsets.y);
+    epilogue.y = problem.y.from(problem.place_of(block.row + r).y, block.column, block.offsets.y);
     isa.finish({sums.data + r * sums.stride, sums.stride}, run, block.columns, epilogue);
   }
 }

@@ -36,7 +36,7 @@ class Execution {
         machine_(machine),
         team_(team),
         scratch_(scratch),
-        rows_(reinterpret_cast<std::int64_t*>(scratch + plan.rows)),
+        rows_(reinterpret_cast<core::RowPlace*>(scratch + plan.rows)),
         starts_(reinterpret_cast<std::int64_t*>(scratch + plan.starts), gather.experts + 1),
         groups_(reinterpret_cast<Part*>(scratch + plan.groups), 0) {}
 
@@ -59,9 +59,12 @@ class Execution {
   void sort_rows() {
     const std::int64_t m = gather_.problem.m;
     std::ranges::fill(starts_, 0);
-    for (std::int64_t row = 0; row < m; ++row) ++starts_[gather_.expert_of(row)];
+    for (std::int64_t row = 0; row < m; ++row) ++starts_[gather_.expert_of[row]];
     std::partial_sum(starts_.begin(), starts_.end(), starts_.begin());
-    for (std::int64_t row = m - 1; row >= 0; --row) rows_[--starts_[gather_.expert_of(row)]] = row;
+    for (std::int64_t row = m - 1; row >= 0; --row) {
+      rows_[--starts_[gather_.expert_of[row]]] = {
+          .a = gather_.a_row_of ? (*gather_.a_row_of)[row] : row, .y = row};
+    }
   }
 
   GroupPlan plan_for(const core::Problem& problem) const {
@@ -162,7 +165,7 @@ class Execution {
   const Machine& machine_;
   const Team& team_;
   std::byte* scratch_;
-  std::int64_t* rows_;
+  core::RowPlace* rows_;
   std::span<std::int64_t> starts_;
   // Of the round that is being filled.
   std::span<Part> groups_;
@@ -193,7 +196,7 @@ GatherPlan::GatherPlan(const core::Gather& gather, const Machine& machine, int t
     }
     return std::exchange(end, end + core::round_up(bytes, core::kCacheLine));
   };
-  rows = reserve(problem.m, sizeof(std::int64_t));
+  rows = reserve(problem.m, sizeof(core::RowPlace));
   starts = reserve(gather.experts + 1, sizeof(std::int64_t));
   groups = reserve(round_groups, std::max(sizeof(Group<Plan>), sizeof(Group<quantized::Plan>)));
   prepared =

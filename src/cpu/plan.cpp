@@ -240,7 +240,7 @@ std::int64_t most_worker_scratch(const Problem& problem, const Machine& machine)
   // One thread takes the largest blocks. Among many rows scratch grows with them, except that a
   // smaller result may have segments, and so its sums twice.
   Problem part = problem;
-  const std::int64_t any_rows = 0;
+  const core::RowPlace any_rows{};
   part.row_map = &any_rows;
   part.m =
       std::min(problem.m, uses_tiles(part, machine) ? tile_block_rows(machine) : kMaxBlockRows);

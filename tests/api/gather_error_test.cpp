@@ -77,6 +77,24 @@ TEST_F(GatherErrors, TheIndexIsAnArrayOfIntegersOnTheDevice) {
                       {"index", "cuda:0"}));
 }
 
+TEST_F(GatherErrors, TheRowsOfAAreAVectorLikeTheIndex) {
+  for (const Shape& shape : {Shape{}, Shape{7}, Shape{6, 1}}) {
+    EXPECT_TRUE(refuses(options_.a_rows, array(shape, DType::i32), {"a_rows", to_string(shape)}));
+  }
+  EXPECT_TRUE(refuses(options_.a_rows, View(y_.c_view().data, DType::i32, {6}),
+                      {"y", "overlap", "a_rows"}));
+  for (const std::int64_t last : {-1, 6}) {
+    const std::array<std::int64_t, 6> rows{0, 1, 2, 3, 5, last};
+    EXPECT_TRUE(refuses(options_.a_rows, View(rows.data(), DType::i64, {6}),
+                        {"a_rows", "5", std::to_string(last), "6 rows"}));
+  }
+  EXPECT_TRUE(is_refused(
+      [&] {
+        matmul(context_, a_, array({4, 5}), y_, {.a_rows = index_});
+      },
+      {"a_rows", "gather_matmul"}));
+}
+
 TEST_F(GatherErrors, OptionsThatDoNotApply) {
   EXPECT_TRUE(refuses(options_.quantize_a, QuantizeA::int8, {"quantize_a"}));
   EXPECT_TRUE(refuses(options_.trans_batch_a, true, {"trans_batch_a"}));
@@ -133,7 +151,7 @@ TEST(GatherIndex, OutOfRangeIsRefusedBeforeAnythingIsWritten) {
                                          {DType::i64, kZeroInItsLowHalf},
                                          {DType::i64, std::numeric_limits<std::int64_t>::min()}}) {
         product.index.value().type = type;
-        product.index.value().experts[77] = expert;
+        product.index.value().entries[77] = expert;
         const Call call(Target(), product);
         EXPECT_TRUE(is_refused([&] { call.run(); }, {"index", "77", std::to_string(expert), "3"}))
             << describe(product);

@@ -144,7 +144,7 @@ Planned plan_quantized(const Problem& problem, const cpu::Machine& machine, int 
            machine.isa->lanes,
            true,
            true},
-          plan.items};
+          plan.items * ceil_div(problem.m, plan.band_rows)};
 }
 
 double volume(std::int64_t x, std::int64_t y, std::int64_t z) {

@@ -103,7 +103,7 @@ TEST_P(Auto, ExpertsGiveTheBitsOfTheirOwnProductsOnAnyThreads) {
       gguf_product(random.reals({53, 288}), random_blocks(random, DType::q8_0, {2, 33, 288}),
                    QuantizeA::automatic);
   gather.index = Index{Shape(53, 0)};
-  std::fill_n(gather.index->experts.begin(), 3, 1);
+  std::fill_n(gather.index->entries.begin(), 3, 1);
   gather.packed = true;
   const Call call(target_, gather);
   const Array all_rows = call.result();

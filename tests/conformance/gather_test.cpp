@@ -33,6 +33,17 @@ TEST_P(Gather, AWorkedExample) {
   EXPECT_TRUE(gives(target_, product, expected));
 }
 
+TEST_P(Gather, ARowOfAMayGoToSeveralExpertsOrToNone) {
+  Product product{.a = {{3, 2}, {1, 2, kNan, kNan, 5, 6}},
+                  .b = {{2, 2, 2}, {1, 0, 0, 1, 0, 10, 100, 0}},
+                  .index = Index{{1, 0, 0, 1}},
+                  .a_rows = Index{{2, 2, 0, 0}}};
+  EXPECT_TRUE(gives(target_, product, {{4, 2}, {600, 50, 5, 6, 1, 2, 200, 10}}));
+  product.index = Index{{0}};
+  product.a_rows = Index{{2}};
+  EXPECT_TRUE(gives(target_, product, {{1, 2}, {5, 6}}));
+}
+
 TEST_P(Gather, EveryRegime) {
   target_.context.set_num_threads(3);
   for_each_gather_route(Values::integers,

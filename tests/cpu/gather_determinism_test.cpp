@@ -29,7 +29,7 @@ void expect_rows_equal_matmul(const Target& target, const Product& product) {
   const Array all_rows = gather.result();
   const auto [m, n] = std::pair{all_rows.shape[0], all_rows.shape[1]};
   for (std::int64_t row = 0; row < m; row += 1 + m / 30) {
-    const std::int64_t expert = product.index.value().experts[row];
+    const std::int64_t expert = product.index.value().entries[row];
     const Operand a(target, sliced(product.a, 0, row, row + 1));
     const Operand bias(target, sliced(product.bias.value(), 0, expert, expert + 1));
     const Operand y(target, {1, n}, DType::f32);

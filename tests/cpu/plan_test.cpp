@@ -379,7 +379,7 @@ TEST(Plan, NoExpertNeedsMoreScratchThanTheBound) {
     const std::int64_t quantized_bound = cpu::quantized::most_worker_scratch(quantized, machine);
     Problem float_group = problem;
     Problem quantized_group = quantized;
-    const std::int64_t any_rows = 0;
+    const core::RowPlace any_rows{};
     float_group.row_map = quantized_group.row_map = &any_rows;
     for (std::int64_t rows = problem.m; rows > 0; rows = rows * 7 / 8) {
       float_group.m = quantized_group.m = rows;

@@ -55,6 +55,7 @@ Call::Call(const Target& target, const Product& product)
     b_.emplace(target, product.b, product.b_layout);
   }
   if (product.index) index_.emplace(target, *product.index);
+  if (product.a_rows) options.a_rows = a_rows_.emplace(target, *product.a_rows).view();
   if (product.in_place) {
     options.bias = y_.view();
   } else if (product.bias) {
@@ -106,6 +107,7 @@ std::string describe(const Product& product) {
     text << ", index " << (product.index->type == DType::i32 ? "i32" : "i64") << " stride "
          << product.index->stride;
   }
+  if (product.a_rows) text << ", a_rows";
   if (product.trans_a) text << ", trans_a";
   if (product.trans_b) text << ", trans_b";
   if (product.trans_batch_a) text << ", trans_batch_a";

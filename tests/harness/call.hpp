@@ -45,6 +45,7 @@ class Call {
   std::optional<Mxfp4Operand> weights_;
   std::optional<GgufOperand> blocks_;
   std::optional<IndexOperand> index_;
+  std::optional<IndexOperand> a_rows_;
   std::optional<Operand> bias_;
   std::optional<Packed> packed_;
 };

@@ -20,7 +20,7 @@ Product make_gather(const GatherRegime& regime, Values values, const WeightKind&
     return whole ? random.integers(shape, type) : random.reals(shape, type);
   };
   const Index index = shuffled_groups(random, regime.groups);
-  const Shape a{std::ssize(index.experts), regime.k};
+  const Shape a{std::ssize(index.entries), regime.k};
   const Shape b{std::ssize(regime.groups), regime.n, regime.k};
   Product product{.trans_b = true,
                   .bias = floats({b[0], b[1]}, DType::f32),

@@ -8,11 +8,11 @@ namespace {
 ByteOperand place(const Target& target, const Index& index) {
   const std::int64_t size = index.type == DType::i32 ? 4 : 8;
   std::vector<std::uint8_t> bytes;
-  for (const std::int64_t expert : index.experts) {
+  for (const std::int64_t expert : index.entries) {
     for (int i = 0; i < size; ++i) bytes.push_back(static_cast<std::uint8_t>(expert >> (8 * i)));
   }
   const Layout layout{{index.stride * size, 1}, index.shift, index.guard};
-  return {target, {std::ssize(index.experts), size}, bytes, layout, Access::read};
+  return {target, {std::ssize(index.entries), size}, bytes, layout, Access::read};
 }
 
 }  // namespace
@@ -30,7 +30,7 @@ Index shuffled_groups(Random& random, const std::vector<std::int64_t>& sizes) {
 
 IndexOperand::IndexOperand(const Target& target, const Index& index)
     : bytes_(place(target, index)),
-      view_(bytes_.data(), index.type, {std::ssize(index.experts)}, {index.stride},
+      view_(bytes_.data(), index.type, {std::ssize(index.entries)}, {index.stride},
             target.context.device()) {}
 
 }  // namespace tilemul::test

@@ -1,4 +1,4 @@
-// The index of gather_matmul.
+// The indexes of gather_matmul.
 #pragma once
 
 #include "harness/byte_operand.hpp"
@@ -6,9 +6,9 @@
 namespace tilemul::test {
 
 struct Index {
-  std::vector<std::int64_t> experts = {};  // one for each row
+  std::vector<std::int64_t> entries = {};  // one for each row
   DType type = DType::i32;
-  std::int64_t stride = 1;  // if 0, all the rows have one expert
+  std::int64_t stride = 1;  // if 0, all the rows have one entry
   int shift = 0;            // as in a Layout
   Guard guard = Guard::after;
 };

@@ -32,6 +32,7 @@ struct Product {
   QuantizeA quantize_a = QuantizeA::none;
   std::optional<GgufArray> blocks = {};  // in place of `b` too, with `b_layout` in bytes
   std::optional<Index> index = {};       // makes it a gather_matmul
+  std::optional<Index> a_rows = {};
 
   // These change how the product is computed, and not its value.
   bool packed = false;

@@ -144,9 +144,9 @@ Index random_index(Random& random, std::int64_t rows, std::int64_t experts) {
   for (std::int64_t row = 0; row < rows; ++row) {
     std::int64_t distance = skewed ? 0 : random.between(0, experts - 1);
     while (skewed && random.one_in(4)) ++distance;
-    index.experts.push_back(index.stride == 0 ? favourite : (favourite + distance) % experts);
+    index.entries.push_back(index.stride == 0 ? favourite : (favourite + distance) % experts);
   }
-  if (random.one_in(4)) std::ranges::sort(index.experts);
+  if (random.one_in(4)) std::ranges::sort(index.entries);
   return index;
 }
 
@@ -225,7 +225,12 @@ Product random_gather(Random& random, const Sizes& sizes, DType weights) {
   Draw draw(random, weights);
   Product product = draw.options(false);
   product.index = random_index(random, sizes.m, sizes.batch[0]);
-  draw.add_operands(product, stored_shape({}, sizes.m, sizes.k, product.trans_a, false),
+  std::int64_t rows_of_a = sizes.m;
+  if (random.one_in(3)) {
+    rows_of_a = random.between(1, sizes.m + 3);
+    product.a_rows = random_index(random, sizes.m, rows_of_a);
+  }
+  draw.add_operands(product, stored_shape({}, rows_of_a, sizes.k, product.trans_a, false),
                     stored_shape(sizes.batch, sizes.k, sizes.n, product.trans_b, false));
   draw.add_epilogue(product, {sizes.batch[0], sizes.n});
   return product;

@@ -186,7 +186,8 @@ Product product_of_expert(const Product& gather, std::int64_t expert,
                   .alpha = gather.alpha,
                   .beta = gather.beta,
                   .activation = gather.activation};
-  for (const std::int64_t row : rows) {
+  for (const std::int64_t i : rows) {
+    const std::int64_t row = gather.a_rows ? gather.a_rows->entries[i] : i;
     for (std::int64_t p = 0; p < k; ++p) {
       product.a.values.push_back(
           gather.a.values[row * a.matrix_strides[0] + p * a.matrix_strides[1]]);
@@ -209,7 +210,7 @@ Reference gather_reference(const Product& product, const Index& index) {
   const Shape shape = reference_shape(product);
   const std::int64_t n = shape[1];
   std::map<std::int64_t, std::vector<std::int64_t>> groups;
-  for (std::int64_t row = 0; row < shape[0]; ++row) groups[index.experts[row]].push_back(row);
+  for (std::int64_t row = 0; row < shape[0]; ++row) groups[index.entries[row]].push_back(row);
   const std::vector<double> zeros(element_count(shape));
   Reference whole{shape, zeros, zeros};
   for (const auto& [expert, rows] : groups) {
@@ -248,7 +249,7 @@ std::string compare(const Array& actual, const Shape& shape, Matches matches, De
 Shape reference_shape(const Product& product) {
   const Matrices a = op_a(product);
   const Matrices b = op_b(product);
-  if (product.index) return {a.matrix[0], b.matrix[1]};
+  if (product.index) return {std::ssize(product.index->entries), b.matrix[1]};
   Shape shape = broadcast(a.batch, b.batch);
   if (product.a.shape.size() > 1) shape.push_back(a.matrix[0]);
   if (product.b_shape().size() > 1) shape.push_back(b.matrix[1]);

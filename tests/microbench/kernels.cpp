@@ -56,7 +56,8 @@ void time_kernel(benchmark::State& state, const InstructionSet* isa, const Kerne
 // One chunk of one tile.
 void time_quantized_kernel(benchmark::State& state, const quantized::Kernel* kernel,
                            const formats::Descriptor* format) {
-  using namespace quantized;
+  using quantized::kChunk, quantized::kChunkSlices, quantized::kLine,
+      quantized::kScaledF32SliceLines, quantized::Source;
   const std::int64_t rows = kernel->family == quantized::Family::int8_panel ? 24 : kernel->rows;
   const std::int64_t panels = core::ceil_div(kernel->columns, kPanel);
   const auto source =

@@ -202,6 +202,15 @@ def test_bad_options(options, error, message):
         tilemul.matmul(P, Q, **options)
 
 
+def test_a_row_may_go_to_several_experts():
+    a = np.array([[1, 2], [3, 4]], np.float32)
+    experts = np.array([[[1], [0]], [[0], [10]]], np.float32)
+    index, rows = np.array([1, 0, 1]), np.array([1, 1, 0], np.int32)
+    assert tilemul.gather_matmul(a, experts, index, a_rows=rows).tolist() == [[40], [3], [20]]
+    with pytest.raises(ValueError, match=r"a_rows\[0\] is 2"):
+        tilemul.gather_matmul(a, experts, index, a_rows=rows + 1)
+
+
 def test_bad_gathers():
     experts = np.stack([Q, Q])
     with pytest.raises(ValueError, match=r"index.*2"):

@@ -165,6 +165,7 @@ def test_compiled_calls_give_the_same_bits(backend):
         x = tilemul.matmul(x + 1, b[1], alpha=0.25, bias=b[2, 0], activation="relu")
         x = tilemul.matmul(x, packed, bias=1.0, out_dtype=torch.bfloat16)
         x = tilemul.gather_matmul(x, blocks, index, trans_b=True, quantize_a="int8")
+        x = tilemul.gather_matmul(x, b, index, a_rows=index // 2)
         return tilemul.matmul(x, b[0], out=torch.empty(x.shape))
 
     compiled = torch.compile(chain, fullgraph=True, backend=backend)

@@ -40,17 +40,22 @@ def refuse_tangents(*operands: object) -> None:
             raise RuntimeError("tilemul is for inference, and has no forward-mode derivative")
 
 
-def multiply(a: Any, b: Any, bias: Any, index: Any, settings: Settings, out: Any, code: int) -> Any:
+def multiply(
+    a: Any, b: Any, bias: Any, index: Any, settings: Settings, out: Any, code: int, a_rows: Any
+) -> Any:
     """`compute` for autograd and the compiler."""
     if may_have_tangents():
         refuse_tangents(a, b, bias, out)
     if needs_operator() and (SEES_TRACERS or _are_tensors(a, b)):
+        if a_rows is not None:  # the operator takes none, so the graph copies the rows
+            a = a.index_select(int(settings[2]), a_rows)
         return _traced(a, b, bias, index, settings, out, code)
     if torch.is_grad_enabled() and any(map(_needs_grad, (a, b, bias, out))):
         if out is not None:
             raise ValueError("out cannot be used where a tensor requires grad: use torch.no_grad()")
-        return without_gradient(compute, (a, b, bias, index, settings, None, code), a, b, bias)
-    return compute(a, b, bias, index, settings, out, code)
+        arguments = (a, b, bias, index, settings, None, code, False, a_rows)
+        return without_gradient(compute, arguments, a, b, bias)
+    return compute(a, b, bias, index, settings, out, code, False, a_rows)
 
 
 def _needs_grad(x: object) -> bool:

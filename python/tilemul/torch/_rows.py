@@ -56,6 +56,7 @@ def _compute_rows(x: Tensor, operand: Any, bias: Any, index: Any, mode: int, cod
         library,
         code,
         False,
+        None,
     )
     return result
 

@@ -171,7 +171,7 @@ struct AvxVnniInt8 : Avx2Codes {
 
 template <class Definition>
 const quantized::Decodings& avx2_decodings() {
-  using namespace quantized::kernels;
+  using quantized::kernels::F32Table, quantized::kernels::Int8Table;
   static constexpr quantized::Decodings kAll{&F32Table<Avx2Codes, Definition>::kDecoding,
                                              &Int8Table<Avx2Int8, Definition>::kDecoding,
                                              &Int8Table<AvxVnniInt8, Definition>::kDecoding};

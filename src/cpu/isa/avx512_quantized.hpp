@@ -81,7 +81,7 @@ struct Avx512VnniInt8 : Avx512Codes {
 
 template <class Definition>
 const quantized::Decodings& avx512_decodings() {
-  using namespace quantized::kernels;
+  using quantized::kernels::F32Table, quantized::kernels::Int8Table;
   static constexpr quantized::Decodings kAll{&F32Table<Avx512Codes, Definition>::kDecoding,
                                              &Int8Table<Avx512Int8, Definition>::kDecoding,
                                              &Int8Table<Avx512VnniInt8, Definition>::kDecoding};

@@ -38,7 +38,7 @@ struct NeonDotInt8 : NeonCodes {
 
 template <class Definition>
 const quantized::Decodings& neon_dot_decodings() {
-  using namespace quantized::kernels;
+  using quantized::kernels::Int8Table;
   static constexpr quantized::Decodings kAll{nullptr,
                                              &Int8Table<NeonDotInt8, Definition>::kDecoding};
   return kAll;

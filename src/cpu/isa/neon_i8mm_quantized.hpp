@@ -38,7 +38,7 @@ struct NeonI8mmInt8 : NeonDotInt8 {
 
 template <class Definition>
 const quantized::Decodings& neon_i8mm_decodings() {
-  using namespace quantized::kernels;
+  using quantized::kernels::Int8Table;
   static constexpr quantized::Decodings kAll{nullptr,
                                              &Int8Table<NeonI8mmInt8, Definition>::kDecoding};
   return kAll;

@@ -69,7 +69,7 @@ struct NeonInt8 : NeonCodes {
 
 template <class Definition>
 const quantized::Decodings& neon_decodings() {
-  using namespace quantized::kernels;
+  using quantized::kernels::F32Table, quantized::kernels::Int8Table;
   static constexpr quantized::Decodings kAll{&F32Table<NeonInt8, Definition>::kDecoding,
                                              &Int8Table<NeonInt8, Definition>::kDecoding};
   return kAll;

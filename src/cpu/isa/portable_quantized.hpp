@@ -119,7 +119,7 @@ struct PortableInt8 : Portable {
 
 template <class Definition>
 const quantized::Decodings& portable_decodings() {
-  using namespace quantized::kernels;
+  using quantized::kernels::F32Table, quantized::kernels::Int8Table;
   static constexpr quantized::Decodings kAll{&F32Table<PortableInt8, Definition>::kDecoding,
                                              &Int8Table<PortableInt8, Definition>::kDecoding};
   return kAll;

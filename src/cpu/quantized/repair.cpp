@@ -85,7 +85,7 @@ void repair(const core::Problem& problem, const Block& block, Sums sums) {
   for (std::int64_t r = 0; r < block.rows; ++r) {
     const std::span<float> all(sums.data + r * sums.stride, block.columns);
     if (all_finite(all)) continue;
-    const Matrix row = problem.a.from(problem.row_of(block.row + r), 0, block.offsets.a);
+    const Matrix row = problem.a.from(problem.place_of(block.row + r).a, 0, block.offsets.a);
     if (makes_row_nan(row, problem)) {
       std::ranges::fill(all, std::numeric_limits<float>::quiet_NaN());
       continue;
