@@ -6,15 +6,16 @@
 #                   or only the race that these name            SUITES=..., PEERS=...
 #                   Its parts are race-floats, race-packed, race-attention and race-ggml.
 #                   They save results and report.html in a new folder, or resume one: OUT=...
+#   make race-llama time llama.cpp with and without tilemul-run  FLAGS=... (for bench/llama/race.py)
 #   make sweep      hunt for cliffs, and plot build/sweep.svg   FLAGS=... (for `tilemul sweep`)
 #   make check      the CPU library and its tests, for the edit loop   FILTER=... (for any tests)
-#   make test       all of test-cpu, test-emulated, test-gpu, test-python and test-command
+#   make test       all of test-cpu, test-emulated, test-gpu, test-python, test-command and test-llama
 #   make test-arm   cross-compile the library and its tests for 64-bit Arm, and run them under QEMU
 #   make test-full  test and test-arm, with no case thinned out
 #   make sanitize   asan and tsan: the address, undefined-behaviour and thread sanitizers
 #   make lint       check formatting, and run clang-tidy, ruff and mypy
 #   make format     reformat the sources
-#   make install    install the library and the command  PREFIX=..., DESTDIR=...
+#   make install    install the library, the command and tilemul-run  PREFIX=..., DESTDIR=...
 #   make clean      remove build/
 
 JOBS ?= $(shell nproc 2>/dev/null || getconf _NPROCESSORS_ONLN)
@@ -31,14 +32,16 @@ PYTHON_VENV := build/python-venv
 # Where there is nvcc, the tests read its machine code.
 NVCC := $(firstword $(shell command -v nvcc) $(wildcard /usr/local/cuda/bin/nvcc))
 DISASSEMBLER := $(if $(NVCC),build/disassembler-venv/installed)
+# With the ggml above, these have each of the layouts that the plug-in knows.
+GGML_HOSTS := build/llama.cpp/installed build/whisper.cpp/installed
 RACE := TILEMUL_PYTHON=$(abspath $(PEERS_VENV))/bin/python $(TILEMUL) bench --out $(OUT) --resume
 REPORT := $(TILEMUL) report $(OUT)
 
 on_if = $(if $(1),ON,OFF)
 gpus_if = -DTILEMUL_CUDA=$(call on_if,$(1)) -DTILEMUL_HIP=$(call on_if,$(1))
 
-.PHONY: all command bench sweep race race-floats race-packed race-attention race-ggml
-.PHONY: check test test-cpu test-emulated test-gpu test-python test-command test-arm test-full
+.PHONY: all command bench sweep race race-floats race-packed race-attention race-ggml race-llama
+.PHONY: check test test-cpu test-emulated test-gpu test-python test-command test-llama test-arm test-full
 .PHONY: sanitize asan tsan lint format install clean
 # Targets share build directories and apt's lock, and each already uses every core.
 .NOTPARALLEL:
@@ -87,6 +90,11 @@ race-ggml: command $(GGML)
 	$(RACE) gguf --packed --filter several-rows --peers ggml $(FLAGS)
 	$(REPORT)
 
+race-llama: command build/llama-venv/installed
+	JOBS=$(JOBS) bench/llama/build_llama_cpp.sh build/llama-venv build/llama-native llama-bench
+	PYTHONPATH=bench/python build/llama-venv/bin/python bench/llama/race.py $(FLAGS) \
+	  build/release/bin/tilemul-run build/llama-native/build/bin/llama-bench
+
 sweep: command
 	$(TILEMUL) sweep --plot build/sweep.svg $(FLAGS)
 
@@ -107,7 +115,8 @@ test-emulated: PARTS := emulated
 test-gpu: PARTS := gpu
 test-python: PARTS := python
 test-command: PARTS := command
-test: PARTS := cpu portable emulated gpu python command
+test-llama: PARTS := llama
+test: PARTS := cpu portable emulated gpu python command llama
 asan: PARTS := asan
 tsan: PARTS := tsan
 sanitize: PARTS := asan tsan
@@ -115,10 +124,11 @@ has = $(filter $(1),$(PARTS))
 
 test test-gpu test-python: $(PYTHON_VENV)/installed
 test test-gpu: $(DISASSEMBLER) build/cute/installed
-test test-command: $(PYTHON_VENV)/installed-for-command $(PYTHON_VENV)/lib/ggml/source
+test test-command test-llama: $(PYTHON_VENV)/installed-for-command $(PYTHON_VENV)/lib/ggml/source
+test test-llama: $(GGML_HOSTS)
 
 # All parts share build/release, so that none compiles what another has.
-check test test-cpu test-emulated test-gpu test-python test-command sanitize asan tsan:
+check test test-cpu test-emulated test-gpu test-python test-command test-llama sanitize asan tsan:
 	@scripts/setup.sh build test $(call has,emulated gpu command)
 	@$(if $(call has,gpu),scripts/setup.sh amd || echo "Going on without a compiler for AMD's GPUs")
 	cmake --preset test -DTILEMUL_TEST_PARTS='$(subst $() ,;,$(strip $(PARTS)))' \
@@ -163,12 +173,19 @@ build/cute/installed: tests/simulator/cute-requirements.txt | $(PYTHON_VENV)/ins
 	-$(PYTHON_VENV)/bin/python -m pip install --disable-pip-version-check --no-deps --no-compile \
 	  --upgrade --target $(@D) -r $< && touch $@
 
+# So are those that need these. Of whisper.cpp they use only the libraries of ggml.
+build/llama.cpp/installed: PACKAGE := llama.cpp=9222
+build/whisper.cpp/installed: PACKAGE := --no-deps whisper.cpp=1.8.3
+$(GGML_HOSTS):
+	-micromamba create --quiet --yes --prefix $(abspath $(@D)) --channel conda-forge $(PACKAGE) && touch $@
+
+build/llama-venv/installed: bench/llama/requirements.txt
 build/lint-venv/installed: scripts/lint-requirements.txt
 build/peers-venv/installed: bench/peers/requirements.txt
 $(PYTHON_VENV)/installed: tests/python/requirements.txt
 $(PYTHON_VENV)/installed-for-command: tests/command/requirements.txt bench/peers/requirements.txt
 build/disassembler-venv/installed: tests/gpu/compiled/requirements.txt
-build/lint-venv/installed build/peers-venv/installed $(DISASSEMBLER) \
+build/lint-venv/installed build/llama-venv/installed build/peers-venv/installed $(DISASSEMBLER) \
 $(PYTHON_VENV)/installed $(PYTHON_VENV)/installed-for-command:
 	@scripts/setup.sh python
 	@echo "Installing the Python packages of $< into $(@D)"

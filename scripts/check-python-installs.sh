@@ -38,5 +38,7 @@ assert tilemul.matmul(a, tilemul.pack(a, trans_b=True)).tolist() == [[5, 14], [1
 for name in ("py.typed", "_core.pyi", "torch/__init__.py"):
     assert (importlib.resources.files("tilemul") / name).is_file(), name
 PYTHON
+  "$way/bin/tilemul-run" grep -qF lib/tilemul/libtilemul-preload.so /proc/self/maps
+  test -f "$way/lib/tilemul/libggml-tilemul.so"
   echo "$way: ok"
 done

@@ -11,7 +11,7 @@ clang_format=${CLANG_FORMAT:-clang-format}
 clang_tidy=${CLANG_TIDY:-$(command -v clang-tidy-22 || echo clang-tidy)}
 python_tools=build/lint-venv/bin
 package_python=$PWD/build/python-venv/bin/python
-folders=(bench examples include python src tests)
+folders=(bench examples include integrations python src tests)
 
 format_sources() {
   find "${folders[@]}" \( -name '*.[ch]' -o -name '*.[ch]pp' -o -name '*.cu' -o -name '*.cuh' \) -print0 |
@@ -70,6 +70,8 @@ case ${1:-check} in
     echo "ruff"
     $python_tools/ruff format --check
     $python_tools/ruff check
+    echo "shellcheck"
+    git ls-files -z '*.sh' .ci/run integrations/ggml/tilemul-run.in | xargs -0 $python_tools/shellcheck
     echo "mypy"
     $python_tools/mypy --config-file mypy.ini
     $python_tools/mypy --config-file pyproject.toml --python-executable "$package_python"

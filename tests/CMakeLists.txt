@@ -1,7 +1,7 @@
 # CONTRIBUTING.md says what each folder and each part is for. A part's tests have its name as their
 # label, and a file named *_test.cpp or test_*.py is picked up without being listed.
-set(TILEMUL_TEST_PARTS "cpu;portable;emulated;gpu;python;command" CACHE STRING
-    "Any of cpu, portable (which adds those kernels to it), emulated, gpu, python, command, asan and tsan")
+set(TILEMUL_TEST_PARTS "cpu;portable;emulated;gpu;python;command;llama" CACHE STRING
+    "Any of cpu, portable (which adds those kernels to it), emulated, gpu, python, command, llama, asan and tsan")
 option(TILEMUL_TEST_BY_NAME "List each test in CTest, and not shards of them" OFF)
 foreach(part ${TILEMUL_TEST_PARTS})
   set(wants_${part} ON)
@@ -113,6 +113,9 @@ if(TILEMUL_BUILD_COMMAND AND (wants_command OR wants_asan))
 endif()
 if(wants_command)
   add_subdirectory(install)
+endif()
+if(wants_llama AND TARGET ggml-tilemul)
+  add_subdirectory(llama)
 endif()
 if(wants_asan OR wants_tsan)
   add_subdirectory(sanitized)

@@ -4,17 +4,12 @@
 # Usage: bench/peers/build_ggml.sh VENV [-DNAME=VALUE ...]
 set -euo pipefail
 
-# libggml.py declares the C interface of this release: check it when changing this.
-release=0.3.38
-
 venv=${1:?usage: build_ggml.sh VENV [-DNAME=VALUE ...]}
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 
-echo "Building the ggml of llama-cpp-python $release into $venv/lib/ggml"
-"$venv/bin/python" -m pip download --quiet --disable-pip-version-check --no-deps \
-  --no-binary llama-cpp-python --dest "$work" "llama-cpp-python==$release"
-tar -xf "$work"/*.tar.gz -C "$work" --strip-components=1 --no-same-owner
+release=$("$(dirname "$0")/fetch_llama_cpp.sh" "$venv" "$work")
+echo "Building the ggml of $release into $venv/lib/ggml"
 
 # ggml's own thread pool starts a graph sooner than OpenMP does.
 cmake -S "$work/vendor/llama.cpp" -B "$work/build" -G Ninja --log-level=WARNING \
@@ -25,4 +20,4 @@ CCACHE_BASEDIR=$work CCACHE_NOHASHDIR=1 \
 
 mkdir -p "$venv/lib/ggml"
 install "$work"/build/bin/libggml-{base,cpu}.so "$venv/lib/ggml"
-echo "llama-cpp-python $release" >"$venv/lib/ggml/source"
+echo "$release" >"$venv/lib/ggml/source"

@@ -30,4 +30,8 @@ expect_output '22 28\n49 64' "$work/examples/product"
 expect_output '0 29\n19 65' "$work/examples/linear_layer"
 expect_output '96 32' "$work/examples/experts"
 
+# A program of any kind shows whether the launcher finds its libraries.
+"$prefix/bin/tilemul-run" grep -qF "$prefix/$libdir/tilemul/libtilemul-preload.so" /proc/self/maps
+test -f "$prefix/$libdir/tilemul/libggml-tilemul.so"
+
 if ((has_command)); then "$prefix/bin/tilemul" list fused --csv; fi
