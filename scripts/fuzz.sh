@@ -14,7 +14,7 @@ cat >"$work/embedded.cpp" <<'END'
 std::span<const tilemul::bench::EmbeddedFile> tilemul::bench::embedded_files() { return {}; }
 END
 
-flags=(-std=c++20 -O1 -gline-tables-only -fsanitize=fuzzer,address,undefined
+flags=(-std=c++20 -O1 -gline-tables-only "-fsanitize=fuzzer,address,undefined"
        -fno-sanitize-recover=all -I. -Isrc -Iinclude)
 compiler=(clang++)
 if command -v ccache >/dev/null; then compiler=(ccache clang++); fi

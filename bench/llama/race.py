@@ -1,7 +1,8 @@
 """Times llama-bench with and without tilemul-run, in interleaved rounds. `make race-llama` runs it.
 
 The models have three layers of their real size, and as much of the vocabulary as keeps the output
-layer's share of the weights. All are far larger than a cache. A prompt skips most of the last layer.
+layer's share of the weights. All are far larger than a cache.
+A prompt skips most of the last layer.
 """
 
 import argparse

@@ -24,6 +24,7 @@ target_link_options(ggml-tilemul PRIVATE
 set_target_properties(ggml-tilemul PROPERTIES CXX_VISIBILITY_PRESET hidden)
 
 add_library(tilemul-preload MODULE preload.c)
+target_compile_definitions(tilemul-preload PRIVATE _GNU_SOURCE)
 target_link_libraries(tilemul-preload PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 add_dependencies(tilemul-preload ggml-tilemul)
 

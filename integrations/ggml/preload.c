@@ -5,7 +5,6 @@
  *
  * Every child process inherits it, so it is small and needs the C library alone. Above all it must
  * not bring in a C++ library older than the one that the program would have chosen. */
-#define _GNU_SOURCE
 #include <dlfcn.h>
 #include <link.h>
 #include <pthread.h>

@@ -13,6 +13,19 @@ View matrices_at(const void* data, const Tensor& tensor) {
   return view_like(tensor, data, {tensor.ne[2], tensor.ne[1], tensor.ne[0]});
 }
 
+// Gives the memory back once the last product that uses it has ended.
+struct PackedInRoom {
+  PackedInRoom(const View& weights, Bytes bytes)
+      : room(bytes), packed(pack_into(runtime().context, weights, bytes, kRowsAreColumns)) {}
+  ~PackedInRoom() {
+    unlock(room);
+    release(room);
+  }
+
+  Bytes room;
+  Packed packed;
+};
+
 }  // namespace
 
 std::size_t packed_bytes(const Tensor& tensor) {
@@ -33,13 +46,8 @@ bool Weight::pack(const std::byte* source) {
   if (stays_plain_ || room_to_pack_.empty()) return false;
   packed_.reset();  // first, since that releases the room
   tensor_.data = own_bytes_.data();
-  packed_.reset(new Packed(pack_into(runtime().context, matrices_at(source, tensor_), room_to_pack_,
-                                     kRowsAreColumns)),
-                [room = room_to_pack_](const Packed* packed) {
-                  delete packed;
-                  unlock(room);
-                  release(room);
-                });
+  const auto held = std::make_shared<PackedInRoom>(matrices_at(source, tensor_), room_to_pack_);
+  packed_ = {held, &held->packed};
   return true;
 }
 

@@ -37,7 +37,7 @@ def outcome(lines, **variables):
         ("version.value = 2; ggml.attach()", {}, "API version 2, has buffers of an unknown layout"),
         ("ggml.attach(ctypes.addressof(on_heap := ctypes.c_int(3)))", {}, "linked statically"),
         (
-            "ggml.attach(ctypes.addressof(ctypes.c_int.in_dll(ctypes.CDLL('libc.so.6'), 'optind')))",
+            "ggml.attach(ctypes.cast(ctypes.CDLL('libc.so.6').puts, ctypes.c_void_p).value)",
             {},
             "does not export _Z39ggml_backend_cpu_get_extra_buffer_typesv",
         ),

@@ -36,7 +36,10 @@ function(tilemul_add_sanitized name)
     string(REGEX REPLACE ".*/(.*)_quantized[.]cpp$" "${PROJECT_BINARY_DIR}/src/decoders/\\1_all.cpp" all ${source})
     if(arg_DECODERS AND NOT all STREQUAL source AND EXISTS ${all})
       get_property(options SOURCE ${source} PROPERTY COMPILE_OPTIONS)
-      set_property(SOURCE ${all} PROPERTY COMPILE_OPTIONS ${options})
+      # A bad pointer still shows when it is used. Checking each as it is formed, and each local's
+      # scope, would nearly triple the minutes that these take to compile.
+      set_property(SOURCE ${all} PROPERTY COMPILE_OPTIONS ${options}
+                   -fno-sanitize=null,object-size,pointer-overflow -fno-sanitize-address-use-after-scope)
       list(APPEND sources ${all})
     endif()
   endforeach()

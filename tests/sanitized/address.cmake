@@ -26,6 +26,8 @@ add_executable(tilemul_asan_bench_tests)
 target_link_libraries(tilemul_asan_bench_tests PRIVATE tilemul_asan_objects tilemul_asan_bench
   $<FILTER:$<TARGET_OBJECTS:tilemul_bench_test_objects>,EXCLUDE,cmake_pch> GTest::gmock GTest::gtest_main)
 add_dependencies(tilemul_asan_bench_tests tilemul_bench_test_objects)
-# Most of the peers' adapters is Python, which the `command` part runs.
-tilemul_add_shards(Asan.Bench tilemul_asan_bench_tests -GgmlPeer.*:PythonPeers.* LABEL asan SHARDS 5
+# Most of the peers' adapters is Python, which the `command` part runs. The search for frugal grids
+# is a test's own code, and its sister test makes the same plans.
+tilemul_add_shards(Asan.Bench tilemul_asan_bench_tests
+                   -GgmlPeer.*:PythonPeers.*:*.NoOperandIsPackedMoreOftenThanNeeded/* LABEL asan SHARDS 5
                    ENVIRONMENT ${options} TILEMUL_COMMAND=$<TARGET_FILE:tilemul_asan_command>)
