@@ -4,6 +4,7 @@ import enum
 from typing import NamedTuple
 
 from tilemul import _core
+from tilemul._types import Shape
 
 
 class Format(NamedTuple):
@@ -14,8 +15,27 @@ class Format(NamedTuple):
     can_quantize: bool
 
 
+class Form(NamedTuple):
+    """How quantised weights are stored, apart from their shape. The fields suit JSON.
+
+    Formats with blocks need only the first. The rest is for those with arrays of scales.
+    """
+
+    format: str
+    group: int = 0  # weights along K that share a scale
+    rows: int = 1  # rows that share it
+    scales: str = ""  # the name of their type
+    modifiers: str = ""  # that of the zero points or the tensor scale, if there are any
+
+
+class Spec(NamedTuple):
+    """One of the arrays that hold quantised weights."""
+
+    shape: Shape
+    code: int  # of its type
+
+
 FORMATS = {fields[0]: Format(*fields) for fields in _core.formats()}
-FORMAT_OF_CODE = {format.code: format for format in FORMATS.values()}
 
 
 def format_named(given: str | enum.Enum) -> Format:

@@ -10,7 +10,7 @@ import numpy as np
 
 from tilemul import _core, quantized
 from tilemul._arrays import describe_weights, library_of, torch_library
-from tilemul._formats import FORMAT_OF_CODE, FORMATS, Format
+from tilemul._formats import FORMATS, Form
 from tilemul._gpu import GpuLibrary
 from tilemul._library import NUMPY, RAW, Library, Weights
 from tilemul._quantized import Blank, description_of
@@ -32,6 +32,7 @@ class Packed(Weights):
     _origin: Library
     _shape: Shape
     _code: int
+    _form: Form | None  # of quantised weights, as `unpack` gives them
     _token: Any  # what stands for it in a PyTorch graph, if it came from a tensor
 
     @property
@@ -57,14 +58,14 @@ class Packed(Weights):
                 f"index {position} is out of range: the packed weights are {list(self._shape)}"
             )
         part = self._handle.select(position % self._shape[0])
-        return _wrap(part, (self._flags[0], False), self._origin)
+        return _wrap(part, (self._flags[0], False), self._origin, self._form)
 
     def __repr__(self) -> str:
         return f"tilemul.Packed(shape={self._shape}, dtype={self._type_name()})"
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "Packed":
         # Nothing can change the weights, so a copy may share them.
-        return _wrap(self._handle, self._flags, self._origin)
+        return _wrap(self._handle, self._flags, self._origin, self._form)
 
     def __reduce__(self) -> tuple[Any, ...]:
         gpu = self._origin if isinstance(self._origin, GpuLibrary) else None
@@ -93,8 +94,7 @@ class Packed(Weights):
         return self._origin
 
     def _type_name(self) -> str:
-        format = FORMAT_OF_CODE.get(self._code)
-        return format.name if format else NAMES[self._code]
+        return self._form.format if self._form else NAMES[self._code]
 
     def _given_shape(self) -> Shape:
         shape = list(self._shape)
@@ -105,8 +105,8 @@ class Packed(Weights):
         return tuple(shape)
 
     def _unpack_as(self, library: Library) -> Any:
-        if format := FORMAT_OF_CODE.get(self._code):
-            blank = Blank(quantized._kind_of(format), format, self._given_shape(), library)
+        if form := self._form:
+            blank = Blank(quantized._kind_of(form), form, self._given_shape(), library)
             self._handle.unpack(blank.description, *self._flags, library)
             return blank.finish()
         array, description = library.allocate(self._given_shape(), self._code)
@@ -127,14 +127,20 @@ def pack(b: Any, *, trans_b: bool = False, trans_batch_b: bool = False) -> Packe
     """
     origin = library_of(b)
     flags = (bool(trans_b), bool(trans_batch_b))
-    return _wrap(_core.pack(describe_weights(b, "b", origin), *flags, origin), flags, origin)
+    handle = _core.pack(describe_weights(b, "b", origin), *flags, origin)
+    # Packed, each row has scales of its own.
+    form = b._form._replace(rows=1) if isinstance(b, quantized.Tensor) else None
+    return _wrap(handle, flags, origin, form)
 
 
-def _wrap(handle: _core.PackedHandle, flags: tuple[bool, bool], origin: Library) -> Packed:
+def _wrap(
+    handle: _core.PackedHandle, flags: tuple[bool, bool], origin: Library, form: Form | None
+) -> Packed:
     packed = object.__new__(Packed)
     packed._handle = handle
     packed._flags = flags
     packed._origin = origin
+    packed._form = form
     packed._shape, packed._code = _core.inspect(handle, "b")
     packed._token = None
     if origin.is_torch:
@@ -142,12 +148,6 @@ def _wrap(handle: _core.PackedHandle, flags: tuple[bool, bool], origin: Library)
 
         packed._token = token_for(packed, packed._shape)
     return packed
-
-
-def _stored_form(format: Format, shape: Shape) -> tuple[str, list[Shape]]:
-    """The layout of quantised weights in a pickle, and the shapes of their parts."""
-    kind = quantized._kind_of(format)
-    return kind._USUAL_LAYOUT, kind._shapes_of_arrays(format, kind._USUAL_LAYOUT, shape)
 
 
 def _check_fields(state: Any) -> None:
@@ -180,7 +180,7 @@ def _check_fields(state: Any) -> None:
         block = format.block
         require("shape", lambda x: x[-1] % block == 0, f"whole blocks of {block} for {name}")
         require("trans_b", lambda x: x or len(shape) == 1, f"True for {name}")
-        sizes = [math.prod(part) for part in _stored_form(format, tuple(shape))[1]]
+        sizes = [math.prod(x.shape) for x in quantized._specs(Form(name), tuple(shape)).values()]
     require(
         "parts",
         lambda x: is_list_of(bytes, x) and list(map(len, x)) == sizes,
@@ -210,11 +210,12 @@ def _unpickle(version: int, state: dict[str, Any]) -> Packed:
         return origin.upload(values, code) if isinstance(origin, GpuLibrary) else (values, code)
 
     description: object
-    if format := FORMATS.get(name):
-        layout, shapes = _stored_form(format, shape)
-        arrays = (load(part, extents, BYTES) for part, extents in zip(parts, shapes, strict=True))
-        description = description_of(format, layout, *arrays)
+    form = Form(name) if name in FORMATS else None
+    if form:
+        specs = quantized._specs(form, shape).values()
+        arrays = (load(part, *spec) for part, spec in zip(parts, specs, strict=True))
+        description = description_of(form, quantized._kind_of(form)._USUAL_LAYOUT, *arrays)
     else:
         description = load(parts[0], shape, NAMES.index(name))
     flags = (state["trans_b"], state["trans_batch_b"])
-    return _wrap(_core.pack(description, *flags, origin), flags, origin)
+    return _wrap(_core.pack(description, *flags, origin), flags, origin, form)

@@ -4,6 +4,7 @@
 """
 
 import math
+from collections.abc import Sequence
 from typing import Any, Generic, TypeVar
 
 import numpy as np
@@ -11,7 +12,7 @@ import numpy as np
 from tilemul import _core
 from tilemul._arrays import library_of
 from tilemul._describe import is_tensor
-from tilemul._formats import Format, format_named
+from tilemul._formats import FORMATS, Form, Format, Spec, format_named
 from tilemul._library import Library, Weights
 from tilemul._types import BYTES, Shape, float_code
 
@@ -31,7 +32,7 @@ class Tensor(Weights):
     @property
     def format(self) -> str:
         """In lower case, such as "q4_k"."""
-        return self._format.name
+        return self._form.format
 
     @property
     def shape(self) -> Shape:
@@ -70,26 +71,32 @@ class Tensor(Weights):
         return _unpickle, (self.format, self._data)
 
     @classmethod
-    def _view(cls: type[Kind], format: Format, layout: str, data: Any, scales: Any = None) -> Kind:
+    def _view(cls: type[Kind], form: Form, layout: str, arrays: Sequence[Any]) -> Kind:
         tensor = object.__new__(cls)
-        tensor._adopt(format, layout, data, scales)
+        tensor._adopt(form, layout, *arrays)
         return tensor
 
     @staticmethod
-    def _shapes_of_arrays(format: Format, layout: str, shape: Shape) -> list[Shape]:
-        """Of the data, and of the scales if they lie apart."""
-        return [(*shape[:-1], shape[-1] // format.block * format.block_bytes)]
+    def _specs(form: Form, layout: str, shape: Shape) -> dict[str, Spec]:
+        """The arrays of weights of this shape, by name, in the order of `_arrays`."""
+        format = FORMATS[form.format]
+        return {
+            "blocks": Spec((*shape[:-1], shape[-1] // format.block * format.block_bytes), BYTES)
+        }
 
-    def _adopt(self, format: Format, layout: str, data: Any, scales: Any) -> None:
-        self._format = format
+    def _adopt(
+        self, form: Form, layout: str, data: Any, scales: Any = None, modifiers: Any = None
+    ) -> None:
+        self._form = form
         self._layout = layout
         self._data = data
         self._scales = scales
+        self._modifiers = modifiers
         self._shape = self._shape_of_weights()
 
     def _shape_of_weights(self) -> Shape:
         """Checks that the arrays fit the format."""
-        format, blocks = self._format, shape_of_bytes(self._data, "blocks")
+        format, blocks = FORMATS[self.format], shape_of_bytes(self._data, "blocks")
         if not blocks or blocks[-1] % format.block_bytes:
             raise ValueError(
                 f"blocks is {list(blocks)}, but its last axis must be a multiple of"
@@ -98,12 +105,11 @@ class Tensor(Weights):
         return (*blocks[:-1], blocks[-1] // format.block_bytes * format.block)
 
     def _arrays(self) -> list[Any]:
-        return [self._data] if self._scales is None else [self._data, self._scales]
+        return [x for x in (self._data, self._scales, self._modifiers) if x is not None]
 
     def _describe(self, library: Library) -> object:
-        data = library.describe(self._data, "data")
-        scales = None if self._scales is None else library.describe(self._scales, "scales")
-        return description_of(self._format, self._layout, data, scales)
+        parts = map(library.describe, self._arrays(), ("data", "scales", "zeros"))
+        return description_of(self._form, self._layout, *parts)
 
     def _library(self) -> Library:
         return library_of(self._data)
@@ -113,24 +119,26 @@ class Blank(Generic[Kind]):
     """New storage for a Tensor, which a call fills through `description`."""
 
     def __init__(
-        self, kind: type[Kind], format: Format, shape: Shape, library: Library, layout: str = ""
+        self, kind: type[Kind], form: Form, shape: Shape, library: Library, layout: str = ""
     ) -> None:
         self._kind = kind
-        self._format = format
+        self._form = form
         self._layout = layout or kind._USUAL_LAYOUT
         self._library = library
-        shapes = kind._shapes_of_arrays(format, self._layout, shape)
-        self._arrays, parts = zip(*(library.allocate(each, BYTES) for each in shapes), strict=True)
-        self.description = description_of(format, self._layout, *parts)
+        specs = kind._specs(form, self._layout, shape).values()
+        self.arrays, parts = zip(*(library.allocate(*spec) for spec in specs), strict=True)
+        self.description = description_of(form, self._layout, *parts)
 
     def finish(self) -> Kind:
-        arrays = map(self._library.finish, self._arrays)
-        return self._kind._view(self._format, self._layout, *arrays)
+        arrays = list(map(self._library.finish, self.arrays))
+        return self._kind._view(self._form, self._layout, arrays)
 
 
-def description_of(format: Format, layout: str, data: object, scales: object = None) -> object:
+def description_of(
+    form: Form, layout: str, data: object, scales: object = None, modifiers: object = None
+) -> object:
     """Of the weights, from those of their arrays."""
-    return data, scales, LAYOUTS[layout], format.code
+    return data, scales, LAYOUTS[layout], FORMATS[form.format].code
 
 
 def shape_of_bytes(x: Any, name: str) -> Shape:
@@ -154,4 +162,4 @@ def shape_to_quantize(source: object, format: Format) -> Shape:
 
 # Pickles name this function.
 def _unpickle(format: str, blocks: Any) -> Tensor:
-    return Tensor._view(format_named(format), "gguf", blocks)
+    return Tensor._view(Form(format_named(format).name), "gguf", [blocks])

@@ -7,13 +7,14 @@ y = tilemul.matmul(x, w, trans_b=True)
 from typing import Any, Literal
 
 from tilemul import _arrays, _core, _quantized, _types
-from tilemul._formats import FORMATS, Format
+from tilemul._formats import FORMATS, Form, Spec
 from tilemul._quantized import LAYOUTS, Blank, shape_of_bytes
 
 __all__ = ["Tensor", "from_aiter", "from_gguf", "from_nvidia", "quantize"]
 
 _Layout = Literal["standard", "aiter", "gguf", "nvidia"]
 _FORMAT = FORMATS["mxfp4"]
+_FORM = Form("mxfp4")
 _RULES = {"even": 0, "floor": 1, "ceil": 2, "rceil": 3}
 _BLOCK_BYTES = 16  # without its scale
 _SCALE_TILES = {"aiter": (32, 8), "nvidia": (128, 4)}  # the rows and blocks that are padded to
@@ -30,7 +31,7 @@ class Tensor(_quantized.Tensor):
     _USUAL_LAYOUT = "standard"
 
     def __init__(self, data: Any, scales: Any) -> None:
-        self._adopt(_FORMAT, "standard", data, scales)
+        self._adopt(_FORM, "standard", data, scales)
 
     def to_layout(self, name: _Layout) -> "Tensor":
         """The same values in the standard, aiter, gguf or nvidia layout."""
@@ -39,7 +40,7 @@ class Tensor(_quantized.Tensor):
             return self
         library = self._library()
         source = self._describe(library)
-        blank = Blank(Tensor, _FORMAT, self._shape, library, name)
+        blank = Blank(Tensor, _FORM, self._shape, library, name)
         _core.mxfp4_convert(source, blank.description, 0, library)
         return blank.finish()
 
@@ -50,15 +51,15 @@ class Tensor(_quantized.Tensor):
         return _view, (self._data, self._scales, self._layout)
 
     @staticmethod
-    def _shapes_of_arrays(format: Format, layout: str, shape: _types.Shape) -> list[_types.Shape]:
+    def _specs(form: Form, layout: str, shape: _types.Shape) -> dict[str, Spec]:
         if len(shape) < 2 and layout in _SCALE_TILES:
             raise ValueError(
                 f"the weights are {list(shape)}, but the {layout} layout needs two axes"
             )
         rank = min(len(shape), 2)
         extents = _core.mxfp4_extents(LAYOUTS[layout], shape[-2] if rank == 2 else 1, shape[-1])
-        data, scales = (shape[:-2] + pair[-rank:] for pair in extents)
-        return [data] if layout == "gguf" else [data, scales]
+        data, scales = (Spec(shape[:-2] + pair[-rank:], _types.BYTES) for pair in extents)
+        return {"blocks": data} if layout == "gguf" else {"blocks": data, "scales": scales}
 
     def _shape_of_weights(self) -> _types.Shape:
         if self._layout == "gguf":
@@ -77,7 +78,7 @@ def quantize(x: Any, rule: Literal["even", "floor", "ceil", "rceil"] = "even") -
     number = _types.choose(_RULES, rule, "rule")
     library = _arrays.library_of(x)
     source = library.describe(x, "x")
-    blank = Blank(Tensor, _FORMAT, _quantized.shape_to_quantize(source, _FORMAT), library)
+    blank = Blank(Tensor, _FORM, _quantized.shape_to_quantize(source, _FORMAT), library)
     _core.mxfp4_quantize(source, blank.description, number, library)
     return blank.finish()
 
@@ -105,7 +106,7 @@ def from_nvidia(data: Any, scales: Any) -> Tensor:
 def _view(data: Any, scales: Any, layout: str) -> Tensor:
     if layout in _SCALE_TILES:
         scales = _as_tiled_matrices(data, scales, layout)
-    return Tensor._view(_FORMAT, layout, data, scales)
+    return Tensor._view(_FORM, layout, [data, scales])
 
 
 def _round_up(value: int, multiple: int) -> int:

@@ -5,10 +5,13 @@ y = tilemul.matmul(x, w, trans_b=True, quantize_a="auto")
 """
 
 import enum
+from collections.abc import Sequence
 from typing import Any
 
 from tilemul import _arrays, _core, _formats, _quantized, mxfp4
+from tilemul._formats import Form, Spec
 from tilemul._quantized import Tensor
+from tilemul._types import Shape
 
 __all__ = ["Tensor", "from_gguf", "quantize"]
 
@@ -23,8 +26,8 @@ def from_gguf(blocks: Any, format: str | enum.Enum) -> Tensor:
         blocks: uint8, [..., N, bytes of a row], as `gguf.GGUFReader` gives them.
         format: A name in any case, such as "Q4_K", or a `gguf.GGMLQuantizationType`.
     """
-    known = _formats.format_named(format)
-    return _kind_of(known)._view(known, "gguf", blocks)
+    form = Form(_formats.format_named(format).name)
+    return _kind_of(form)._view(form, "gguf", [blocks])
 
 
 def quantize(x: Any, format: str | enum.Enum) -> Tensor:
@@ -43,10 +46,26 @@ def quantize(x: Any, format: str | enum.Enum) -> Tensor:
     library = _arrays.library_of(x)
     source = library.describe(x, "x")
     shape = _quantized.shape_to_quantize(source, known)
-    blank = _quantized.Blank(_kind_of(known), known, shape, library)
+    form = Form(known.name)
+    blank = _quantized.Blank(_kind_of(form), form, shape, library)
     _core.quantize(source, blank.description, library)
     return blank.finish()
 
 
-def _kind_of(format: _formats.Format) -> type[Tensor]:
-    return _KINDS.get(format.name, Tensor)
+def _kind_of(form: Form) -> type[Tensor]:
+    return _KINDS.get(form.format, Tensor)
+
+
+# What stores weights uses these two, and so needs to know no format.
+
+
+def _specs(form: Form, shape: Shape) -> dict[str, Spec]:
+    """The arrays that `Packed.unpack` gives for weights of this shape, by name."""
+    kind = _kind_of(form)
+    return kind._specs(form, kind._USUAL_LAYOUT, shape)
+
+
+def _from_arrays(form: Form, arrays: Sequence[Any]) -> Tensor:
+    """A checked view of arrays in the order of `_specs`."""
+    kind = _kind_of(form)
+    return kind._view(form, kind._USUAL_LAYOUT, arrays)

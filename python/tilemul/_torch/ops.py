@@ -10,7 +10,7 @@ from torch.autograd import forward_ad
 
 from tilemul import quantized
 from tilemul._compute import Settings, compute
-from tilemul._formats import format_named
+from tilemul._formats import Form
 from tilemul._library import Weights
 from tilemul._packed import Packed
 from tilemul._torch.library import DTYPES, FLOATS
@@ -87,8 +87,8 @@ def _as_tensors(b: Any) -> tuple[Any, Tensor | None, str]:
 
 
 def _as_quantized(b: Tensor, scales: Tensor | None, layout: str, format: str) -> quantized.Tensor:
-    known = format_named(format)
-    return quantized._kind_of(known)._view(known, layout, b, scales)
+    form = Form(format)
+    return quantized._kind_of(form)._view(form, layout, [b, scales])
 
 
 def _are_tensors(a: Any, b: Any) -> bool:
