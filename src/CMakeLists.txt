@@ -4,15 +4,16 @@
 add_library(tilemul_objects OBJECT
   api/boundary.cpp api/context.cpp api/formats.cpp api/matmul.cpp api/packed.cpp
   core/array.cpp core/buffer.cpp core/call.cpp core/conversion.cpp core/dtypes.cpp
-  core/failure.cpp core/overlap.cpp core/packed.cpp core/problem.cpp core/weights.cpp
+  core/failure.cpp core/overlap.cpp core/packed.cpp core/problem.cpp core/side_arrays.cpp
+  core/sized.cpp core/weights.cpp
   cpu/affinity.cpp cpu/backend.cpp cpu/block.cpp cpu/caches.cpp cpu/cgroups.cpp cpu/depth.cpp
   cpu/execute.cpp cpu/explain.cpp cpu/gather.cpp cpu/instruction_sets.cpp cpu/machine.cpp
   cpu/packing.cpp cpu/partition.cpp cpu/plan.cpp cpu/rounding.cpp cpu/route.cpp cpu/scratch.cpp
   cpu/thread_count.cpp cpu/thread_pool.cpp cpu/tuning.cpp
   cpu/quantized/convert.cpp cpu/quantized/execute.cpp cpu/quantized/plan.cpp
   cpu/quantized/prepare.cpp cpu/quantized/reader.cpp cpu/quantized/repair.cpp
-  cpu/quantized/route.cpp cpu/quantized/side_scales.cpp cpu/quantized/tile.cpp
-  cpu/quantized/worker.cpp)
+  cpu/quantized/route.cpp cpu/quantized/mxfp4_layouts.cpp cpu/quantized/side_arrays.cpp
+  cpu/quantized/tile.cpp cpu/quantized/worker.cpp)
 file(GLOB encoders CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} formats/descriptors/*.cpp)
 target_sources(tilemul_objects PRIVATE ${encoders})
 target_include_directories(tilemul_objects PRIVATE . ${PROJECT_SOURCE_DIR}/include)
@@ -29,6 +30,9 @@ function(tilemul_add_routines name)
   set_source_files_properties(cpu/isa/${name}.cpp PROPERTIES COMPILE_OPTIONS "-O2;${ARGN}")
 endfunction()
 
+file(READ formats/list.hpp list_of_formats)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS formats/list.hpp)
+
 # Writes a source that instantiates these formats' decoders for a set, and sets `variable` to its path.
 function(tilemul_write_decoders variable set name)
   set(text "")
@@ -37,8 +41,11 @@ function(tilemul_write_decoders variable set name)
   endforeach()
   string(APPEND text "#include \"cpu/isa/${set}_quantized.hpp\"\nnamespace tilemul::cpu {\n")
   foreach(format ${ARGN})
-    string(APPEND text
-           "template const quantized::Decodings& ${set}_decodings<formats::${format}::Definition>();\n")
+    string(REGEX MATCHALL "[ <]${format}::[A-Za-z]+" variants "${list_of_formats}")
+    foreach(variant ${variants})
+      string(SUBSTRING "${variant}" 1 -1 variant)
+      string(APPEND text "template const quantized::Decodings& ${set}_decodings<formats::${variant}>();\n")
+    endforeach()
   endforeach()
   set(${variable} ${PROJECT_BINARY_DIR}/src/decoders/${set}_${name}.cpp)
   file(CONFIGURE OUTPUT ${${variable}} CONTENT "${text}}\n")

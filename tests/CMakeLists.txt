@@ -37,6 +37,8 @@ add_library(tilemul_test_harness STATIC EXCLUDE_FROM_ALL
   harness/random_product.cpp
   harness/reference.cpp
   harness/regimes.cpp
+  harness/scaled.cpp
+  harness/scaled_operand.cpp
   harness/thinning.cpp)
 target_include_directories(tilemul_test_harness PUBLIC . ${PROJECT_SOURCE_DIR}/include)
 target_link_libraries(tilemul_test_harness PUBLIC GTest::gmock GTest::gtest Threads::Threads)
@@ -46,7 +48,7 @@ target_precompile_headers(tilemul_test_harness PRIVATE <gtest/gtest.h> <random>)
 set_source_files_properties(harness/array.cpp harness/byte_operand.cpp harness/gguf.cpp
                             harness/layout.cpp
                             harness/mxfp4.cpp harness/mxfp4_layout.cpp harness/numbers.cpp
-                            harness/reference.cpp
+                            harness/reference.cpp harness/scaled.cpp
                             PROPERTIES COMPILE_OPTIONS -O3 SKIP_PRECOMPILE_HEADERS ON)
 
 file(GLOB test_sources CONFIGURE_DEPENDS

@@ -22,7 +22,7 @@ done
 
 # These are closed under inclusion: each includes only others of the list.
 shopt -s globstar
-leaves=(core/types.hpp formats/{dtype,format,mxfp4*}.hpp formats/descriptors/*.hpp
+leaves=(core/types.hpp formats/{dtype,format,mxfp4*,sides}.hpp formats/descriptors/*.hpp
         cpu/{kernel,prefetcher,quantized/kernel}.hpp cpu/{kernels,decoders}/**/*.hpp
         gpu/kernels/* gpu/{amd,nvidia}/*.cu*)
 for file in cpu/isa/*pp; do

@@ -66,8 +66,7 @@ void test_mxfp4_kernel(const support::KernelInfo& kernel) {
 // There are hundreds of these, so each gets only one tile in place, and then a few packed, with a
 // ragged edge.
 void test_block_kernel(const support::KernelInfo& kernel) {
-  const formats::Descriptor& format = *std::ranges::find(
-      formats::kFormats, static_cast<std::int32_t>(kernel.weights), &formats::Format::dtype);
+  const formats::Descriptor& format = formats::kFormats[kernel.format_index];
   const Context context = support::context_with_kernel(kernel);
   Trial trial{.m = kernel.rows,
               .n = kernel.columns,

@@ -113,6 +113,45 @@ std::vector<std::byte> random_blocks(const Trial& trial, std::vector<float>& val
   return blocks;
 }
 
+// Random codes, but for FP8 only those from 8 to 30, which are integers. The side arrays follow
+// them in `memory`, and hold small integers too.
+View random_scaled(const Trial& trial, std::vector<std::byte>& memory, std::vector<float>& values) {
+  const formats::Descriptor& format = *trial.format;
+  const formats::Sides& sides = format.sides;
+  const std::int64_t groups = trial.n * trial.k / format.group;
+  const std::int64_t code_bytes = format.bytes_of(trial.n * trial.k);
+  const std::int64_t scale_size = sides.has_e4m3_scales ? 1 : 2;
+  std::minstd_rand generator(2);
+  memory.resize(static_cast<std::size_t>(code_bytes + groups * (scale_size + 1)));
+  for (std::byte& byte : memory) byte = static_cast<std::byte>(generator() >> 8);
+  for (std::int64_t i = 0; i < code_bytes && !format.is_integer; ++i)
+    memory[i] = (memory[i] & std::byte{0x8F}) | std::byte{0x50};
+  std::byte* scales = memory.data() + code_bytes;
+  std::byte* zeros = scales + groups * scale_size;
+  std::vector<double> codes(static_cast<std::size_t>(format.block));
+  for (std::int64_t group = 0; group < groups; ++group) {
+    const std::int64_t first = group * format.group;
+    const int power = static_cast<int>(generator() % 2);
+    if (sides.has_e4m3_scales) {
+      scales[group] = static_cast<std::byte>(0x40 + 8 * power);
+    } else {
+      formats::store(Type::f16, scales + 2 * group, static_cast<float>(2 << power));
+    }
+    const int zero = format.has_offsets ? static_cast<int>(zeros[group]) : sides.usual_zero;
+    format.decode(memory.data() + format.bytes_of(first), codes.data());
+    for (int i = 0; i < format.group; ++i) {
+      values[(first % trial.k + i) * trial.n + first / trial.k] =
+          static_cast<float>((codes[first % format.block + i] - zero) * (2 << power));
+    }
+  }
+  const Dims shape{trial.n, trial.k / format.group};
+  Scaling scaling{.scales = {scales, sides.has_e4m3_scales ? DType::e4m3 : DType::f16, shape},
+                  .group = format.group};
+  if (format.has_offsets) scaling.zeros = View(zeros, DType::u8, shape);
+  return with_scaling({memory.data(), static_cast<DType>(format.dtype), {trial.n, trial.k}},
+                      scaling);
+}
+
 double activate(Activation activation, double x) {
   switch (activation) {
     case Activation::none: return x;
@@ -183,6 +222,8 @@ void run(const Context& context, const Trial& trial) {
   std::optional<support::DeviceBuffer> quantized_on_gpu;
   if (trial.mxfp4_layout) {
     weights = quantize(context, weights, *trial.mxfp4_layout, quantized, quantized_on_gpu);
+  } else if (trial.format != nullptr && trial.format->has_side_arrays()) {
+    weights = random_scaled(trial, quantized, b_values);
   } else if (trial.format != nullptr) {
     quantized = random_blocks(trial, b_values);
     weights = View(quantized.data(), static_cast<DType>(trial.format->dtype), weights.shape());

@@ -1,5 +1,6 @@
 #include "bench/workloads/weight_formats.hpp"
 
+#include <algorithm>
 #include <cctype>
 
 #include "bench/files/normalize.hpp"
@@ -9,9 +10,12 @@ namespace tilemul::bench {
 namespace {
 
 // The readers are fuzzed without the library's objects, so this list leaves out the encoders.
-constexpr auto kFormats = formats::for_all_formats([]<class Definition>(Definition, int index) {
-  return WeightFormat{Definition::kFormat, index, formats::decode_block<Definition>, nullptr};
-});
+constexpr auto kAll = formats::for_all_formats(
+    []<class Definition>(Definition, int index) { return formats::describe<Definition>(index); });
+
+// Shape lists and the peer protocol have no words for side arrays. Those formats come last.
+constexpr std::span kFormats(kAll.begin(),
+                             std::ranges::find_if(kAll, &WeightFormat::has_side_arrays));
 
 }  // namespace
 

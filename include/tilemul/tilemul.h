@@ -50,7 +50,7 @@ enum {
   TILEMUL_E8M0 = 4,  /* the scales of MXFP4 weights */
   TILEMUL_I32 = 5,   /* these two are for the index of tilemul_gather_matmul() */
   TILEMUL_I64 = 6,
-  TILEMUL_Q8_0 = 7, /* the rest are GGUF's blocks: see "Quantised weights" below */
+  TILEMUL_Q8_0 = 7, /* GGUF's blocks: see "Quantised weights" below */
   TILEMUL_Q4_0 = 8,
   TILEMUL_Q4_1 = 9,
   TILEMUL_Q5_0 = 10,
@@ -61,7 +61,13 @@ enum {
   TILEMUL_Q5_K = 15,
   TILEMUL_Q6_K = 16,
   TILEMUL_IQ4_NL = 17,
-  TILEMUL_IQ4_XS = 18
+  TILEMUL_IQ4_XS = 18,
+  TILEMUL_INT4 = 19, /* codes with side arrays: see tilemul_scaling */
+  TILEMUL_INT8 = 20,
+  TILEMUL_FP8 = 21,
+  TILEMUL_NVFP4 = 22,
+  TILEMUL_U8 = 23,  /* zero points */
+  TILEMUL_E4M3 = 24 /* the scales of NVFP4 */
 };
 
 enum { TILEMUL_DEVICE_CPU = 0, TILEMUL_DEVICE_CUDA = 1, TILEMUL_DEVICE_HIP = 2 };
@@ -75,7 +81,7 @@ enum {
   TILEMUL_LAYOUT_STRIDED = 0, /* for MXFP4, the standard layout */
   TILEMUL_LAYOUT_PACKED = 1,  /* only in what tilemul_packed_view() returns */
   TILEMUL_LAYOUT_AITER = 2,   /* for MXFP4 */
-  TILEMUL_LAYOUT_GGUF = 3,    /* for any quantised weights */
+  TILEMUL_LAYOUT_GGUF = 3,    /* for quantised weights in blocks */
   TILEMUL_LAYOUT_NVIDIA = 4   /* for MXFP4 */
 };
 
@@ -91,7 +97,7 @@ typedef struct tilemul_view {
   const int64_t* strides; /* in elements, of any sign; NULL for dense and row-major */
   uint32_t flags;
   int32_t layout;
-  const void* layout_data; /* for MXFP4 that is not packed, the tilemul_view of its scales */
+  const void* layout_data; /* the tilemul_view of MXFP4's scales, or a tilemul_scaling */
 } tilemul_view;
 
 /* ---- Contexts -------------------------------------------------------------------------------- */
@@ -139,7 +145,7 @@ enum {
 typedef int32_t tilemul_quantize_a;
 enum {
   TILEMUL_QUANTIZE_A_NONE = 0,  /* it is used as it is */
-  TILEMUL_QUANTIZE_A_INT8 = 1,  /* for quantised weights: -127..127, times amax / 127 in f32 */
+  TILEMUL_QUANTIZE_A_INT8 = 1,  /* for quantised weights but FP8: -127..127, times amax / 127 */
   TILEMUL_QUANTIZE_A_MXFP4 = 2, /* for MXFP4 weights: rounded to MXFP4 by the even rule */
   /* For any weights: the fastest way for this call that is no less accurate than INT8. It may round
    * A and quantised weights to bf16, and a row's bits may depend on its batch. With f32 and f16
@@ -222,18 +228,41 @@ TILEMUL_API tilemul_status tilemul_gather_workspace_size(
 
 /* A view of quantised weights has the shape of its elements, [..., N, K], where K is a multiple of
  * the format's block; [K] is one row. As B it needs trans_b. Its strides count bytes, and the last
- * is 1. With TILEMUL_LAYOUT_GGUF a row is whole blocks, as in a GGUF file. For every format but
+ * is 1. With TILEMUL_LAYOUT_GGUF a row is whole blocks, as in a GGUF file. For GGUF's formats but
  * MXFP4, TILEMUL_LAYOUT_STRIDED means the same. GPUs take MXFP4 alone. */
+
+/* The rows of these formats hold only codes, with the low bits of a byte first. Their layout is
+ * TILEMUL_LAYOUT_STRIDED, and `layout_data` points to a tilemul_scaling.
+ *
+ *   INT4, INT8   (code - zero) * scale, for unsigned codes; without zeros, zero is 8 or 128
+ *   FP8          E4M3 * scale
+ *   NVFP4        E2M1 * (scale * tensor_scale), with TILEMUL_E4M3 scales for groups of 16
+ *
+ * Side arrays are floats unless it says otherwise, with any strides. They have the weights' rank,
+ * and the shape [..., N / rows, K / group], rounded up. An axis before the last may be 1, and then
+ * broadcasts. Start from TILEMUL_SCALING_INIT. */
+typedef struct tilemul_scaling {
+  size_t size;
+  const tilemul_view* scales;
+  const tilemul_view* zeros;        /* NULL, TILEMUL_U8 or floats */
+  const tilemul_view* tensor_scale; /* NULL for 1; its last axis is 1 */
+  int64_t group; /* weights of a row that share a scale: a multiple of 16, or 0 for all */
+  int64_t rows;  /* rows that share a scale; 0 means 1 */
+} tilemul_scaling;
+
+#define TILEMUL_SCALING_INIT \
+  { sizeof(tilemul_scaling), NULL, NULL, NULL, 0, 0 }
 
 /* The library owns these, and later releases may add fields at the end. */
 typedef struct tilemul_format {
   const char* name; /* such as "q4_k" */
   tilemul_dtype dtype;
-  int32_t gguf_type; /* its number in GGUF files and in ggml */
+  int32_t gguf_type; /* its number in GGUF files and in ggml, or -1 */
   int32_t block;     /* weights in a block */
   int32_t block_bytes;
-  int32_t group;        /* weights that share a scale */
+  int32_t group;        /* weights that share a scale, or 0 if the caller says */
   int32_t can_quantize; /* whether tilemul_quantize() makes it */
+  int32_t has_scaling;  /* whether its views need a tilemul_scaling */
 } tilemul_format;
 
 /* NULL unless `dtype` is a format of quantised weights. */
@@ -356,7 +385,8 @@ TILEMUL_API tilemul_status tilemul_pack_into(tilemul_context* context, const til
                                              size_t bytes, tilemul_packed** packed);
 
 /* Writes the weights back, bit for bit, to `b`, which `options` describe as they do for packing.
- * MXFP4 goes to any layout. */
+ * MXFP4 goes to any layout. Side arrays need the same group and types, and nothing in them may be
+ * shared: packing gives each row its own. */
 TILEMUL_API tilemul_status tilemul_unpack(tilemul_context* context, const tilemul_packed* packed,
                                           const tilemul_view* b,
                                           const tilemul_pack_options* options);

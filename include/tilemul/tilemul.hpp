@@ -44,6 +44,12 @@ enum class DType : tilemul_dtype {
   q6_k = TILEMUL_Q6_K,
   iq4_nl = TILEMUL_IQ4_NL,
   iq4_xs = TILEMUL_IQ4_XS,
+  int4 = TILEMUL_INT4,
+  int8 = TILEMUL_INT8,
+  fp8 = TILEMUL_FP8,
+  nvfp4 = TILEMUL_NVFP4,
+  u8 = TILEMUL_U8,
+  e4m3 = TILEMUL_E4M3,
 };
 
 enum class Activation : tilemul_activation {
@@ -170,6 +176,27 @@ class HeldView {
   Dims strides_;
 };
 
+// A C scaling that holds the views that it points to.
+class HeldScaling {
+ public:
+  explicit HeldScaling(const tilemul_scaling& given)
+      : scaling_{sizeof scaling_,      hold(given.scales, 0),
+                 hold(given.zeros, 1), hold(given.tensor_scale, 2),
+                 given.group,          given.rows} {}
+  HeldScaling(const HeldScaling&) = delete;
+  HeldScaling& operator=(const HeldScaling&) = delete;
+
+  const tilemul_scaling& scaling() const noexcept { return scaling_; }
+
+ private:
+  const tilemul_view* hold(const tilemul_view* view, std::size_t place) {
+    return view != nullptr ? &views_[place].emplace(*view).view() : nullptr;
+  }
+
+  std::array<std::optional<HeldView>, 3> views_;
+  tilemul_scaling scaling_;
+};
+
 // The result points into `shape` and `strides`.
 template <class T>
 tilemul_view c_view(T* data, DType dtype, const Dims& shape, const Dims& strides, Device device) {
@@ -193,7 +220,7 @@ tilemul_view c_view(T* data, DType dtype, const Dims& shape, const Dims& strides
 
 // An array in the caller's memory. Strides count elements, or the bytes of quantised weights; none
 // means dense and row-major. A view made from a pointer to const is refused as an output. For
-// MXFP4, see mxfp4::view.
+// MXFP4, see mxfp4::view, and for formats with side arrays, with_scaling.
 class View {
  public:
   template <class T>
@@ -204,9 +231,13 @@ class View {
   View(const float* data, const Dims& shape, const Dims& strides = {}, Device device = {})
       : View(data, DType::f32, shape, strides, device) {}
   explicit View(const tilemul_view& view) : array_(view) {
-    if (view.dtype == TILEMUL_MXFP4 && view.layout != TILEMUL_LAYOUT_PACKED &&
-        view.layout_data != nullptr) {
+    if (view.layout == TILEMUL_LAYOUT_PACKED || view.layout_data == nullptr) return;
+    const Format* format = tilemul_format_info(view.dtype);
+    if (view.dtype == TILEMUL_MXFP4) {
       scales_.emplace(*static_cast<const tilemul_view*>(view.layout_data));
+    } else if (format != nullptr && format->has_scaling != 0) {
+      scaling_ = std::make_shared<const detail::HeldScaling>(
+          *static_cast<const tilemul_scaling*>(view.layout_data));
     }
   }
 
@@ -217,13 +248,44 @@ class View {
   tilemul_view c_view() const noexcept {
     tilemul_view view = array_.view();
     if (scales_) view.layout_data = &scales_->view();
+    if (scaling_) view.layout_data = &scaling_->scaling();
     return view;
   }
 
  private:
   detail::HeldView array_;
   std::optional<detail::HeldView> scales_;
+  std::shared_ptr<const detail::HeldScaling> scaling_;
 };
+
+// The side arrays of int4, int8, fp8 and nvfp4 weights, as tilemul_scaling describes them.
+struct Scaling {
+  View scales;
+  std::optional<View> zeros = {};
+  std::optional<View> tensor_scale = {};
+  std::int64_t group = 0;
+  std::int64_t rows = 1;
+};
+
+// `codes` has the type and the shape of the weights.
+inline View with_scaling(const View& codes, const Scaling& given) {
+  const tilemul_view scales = given.scales.c_view();
+  const tilemul_view zeros = given.zeros ? given.zeros->c_view() : tilemul_view{};
+  const tilemul_view factor = given.tensor_scale ? given.tensor_scale->c_view() : tilemul_view{};
+  const tilemul_scaling scaling{sizeof scaling,
+                                &scales,
+                                given.zeros ? &zeros : nullptr,
+                                given.tensor_scale ? &factor : nullptr,
+                                given.group,
+                                given.rows};
+  tilemul_view view = codes.c_view();
+  const Format* format = tilemul_format_info(view.dtype);
+  if (format == nullptr || format->has_scaling == 0 || view.layout == TILEMUL_LAYOUT_PACKED) {
+    throw Error(TILEMUL_UNSUPPORTED_TYPE, "with_scaling takes codes of int4, int8, fp8 or nvfp4");
+  }
+  view.layout_data = &scaling;
+  return View(view);
+}
 
 // Copies of a Context share its threads and settings.
 class Context {

@@ -177,7 +177,7 @@ nb::list formats() {
   nb::list all;
   for (std::size_t i = 0; const tilemul_format* format = tilemul_format_at(i); ++i) {
     all.append(nb::make_tuple(format->name, format->dtype, format->block, format->block_bytes,
-                              format->can_quantize != 0));
+                              format->can_quantize != 0, format->has_scaling != 0));
   }
   return all;
 }
@@ -204,6 +204,11 @@ void define(nb::module_& module) {
   module.def("inspect_bytes", [](nb::handle description, const char* name) {
     const Operand operand(description, name, Operand::Holds::bytes);
     return shape_tuple(operand.view()->shape, operand.view()->rank);
+  });
+  module.def("inspect_side", [](nb::handle description, const char* name) {
+    const Operand operand(description, name, Operand::Holds::side);
+    return nb::make_tuple(shape_tuple(operand.view()->shape, operand.view()->rank),
+                          operand.view()->dtype);
   });
   module.def("pack", pack);
   module.def("formats", formats);

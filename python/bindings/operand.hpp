@@ -2,7 +2,8 @@
 //
 //   a DLPack capsule
 //   (object with the buffer protocol, tilemul_dtype)
-//   (data, scales or None, layout, tilemul_dtype), with arrays of bytes, for quantised weights
+//   (data, scales, layout, tilemul_dtype, modifiers, group, rows) for quantised weights, with None
+//     for the arrays that they lack
 //   a PackedHandle
 #pragma once
 
@@ -28,7 +29,7 @@ struct PackedHandle {
 // The description must outlive it.
 class Operand {
  public:
-  enum class Holds { numbers, index, bytes };
+  enum class Holds { numbers, index, bytes, side };
 
   Operand(nb::handle description, const char* name, Holds holds = Holds::numbers);
   Operand(const Operand&) = delete;
@@ -53,6 +54,7 @@ class Operand {
   [[noreturn]] void refuse_device_of(const Operand& other) const;
   void read_buffer(nb::handle object, tilemul_dtype dtype);
   void read_quantized(const nb::tuple& parts, const char* name);
+  void read_scaling(const nb::tuple& parts);
 
   const char* name_;
   tilemul_view view_{};
@@ -61,6 +63,8 @@ class Operand {
   std::array<std::int64_t, TILEMUL_MAX_RANK> strides_;
   std::unique_ptr<Operand> data_;
   std::unique_ptr<Operand> scales_;
+  std::unique_ptr<Operand> modifiers_;
+  tilemul_scaling scaling_;
 };
 
 nb::tuple shape_tuple(const std::int64_t* shape, int rank);

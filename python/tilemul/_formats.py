@@ -13,6 +13,7 @@ class Format(NamedTuple):
     block: int  # weights in a block
     block_bytes: int
     can_quantize: bool
+    has_side_arrays: bool
 
 
 class Form(NamedTuple):
@@ -22,7 +23,7 @@ class Form(NamedTuple):
     """
 
     format: str
-    group: int = 0  # weights along K that share a scale
+    group: int = 0  # weights along K that share a scale, or 0 for all
     rows: int = 1  # rows that share it
     scales: str = ""  # the name of their type
     modifiers: str = ""  # that of the zero points or the tensor scale, if there are any

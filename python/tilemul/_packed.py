@@ -10,15 +10,17 @@ import numpy as np
 
 from tilemul import _core, quantized
 from tilemul._arrays import describe_weights, library_of, torch_library
-from tilemul._formats import FORMATS, Form
+from tilemul._formats import FORMATS, Form, Spec
 from tilemul._gpu import GpuLibrary
 from tilemul._library import NUMPY, RAW, Library, Weights
 from tilemul._quantized import Blank, description_of
-from tilemul._types import BYTES, MXFP4, NAMES, Shape
+from tilemul._types import BF16, BYTES, F16, F32, MXFP4, NAMES, Shape
 
-# Version 2 adds GGUF's formats. The rest is still written as version 1, for older releases to read.
+# Version 2 adds the formats besides MXFP4. The rest is written as version 1, for older releases.
 _PICKLE_VERSIONS = (1, 2)
-_ELEMENTS = {"float32": "f4", "float16": "f2", "bfloat16": "u2"} | dict.fromkeys(FORMATS, "u1")
+_ELEMENTS = {F32: "f4", F16: "f2", BF16: "u2", BYTES: "u1"}
+_DTYPES = (*NAMES[:MXFP4], *FORMATS)
+_FORM_FIELDS = ("group", "scales", "modifiers")  # that formats with side arrays add
 
 
 class Packed(Weights):
@@ -45,7 +47,10 @@ class Packed(Weights):
         return self._handle.nbytes
 
     def unpack(self) -> Any:
-        """The `b` that was packed, bit for bit. MXFP4 comes back in the standard layout."""
+        """The `b` that was packed, bit for bit.
+
+        MXFP4 comes back in the standard layout, and scales that were shared come back for each row.
+        """
         return self._unpack_as(self._origin)
 
     def __getitem__(self, index: int) -> "Packed":
@@ -69,19 +74,23 @@ class Packed(Weights):
 
     def __reduce__(self) -> tuple[Any, ...]:
         gpu = self._origin if isinstance(self._origin, GpuLibrary) else None
-        plain = self._unpack_as(gpu or RAW)
-        name = self._type_name()
-        parts = plain._arrays() if name in FORMATS else [plain]
-        if gpu:
-            parts = [gpu.download(part).view(_ELEMENTS[name]) for part in parts]
+        name, shape = self._type_name(), self._given_shape()
+        library = gpu or RAW
+        arrays = self._unpack_blank(library).arrays if self._form else [self._unpack_as(library)]
+        parts = []
+        for part, spec in zip(arrays, _specs_of_parts(name, self._form, shape), strict=True):
+            values = gpu.download(part).view(_ELEMENTS[spec.code]) if gpu else part
+            parts.append(values.astype("<" + _ELEMENTS[spec.code], copy=False).tobytes())
         state = {
             "dtype": name,
-            "shape": tuple(plain.shape),
+            "shape": shape,
             "trans_b": self._flags[0],
             "trans_batch_b": self._flags[1],
             "torch": self._origin.is_torch,
-            "parts": [p.astype("<" + _ELEMENTS[name], copy=False).tobytes() for p in parts],
+            "parts": parts,
         }
+        if self._form and FORMATS[name].has_side_arrays:
+            state |= {field: getattr(self._form, field) for field in _FORM_FIELDS}
         if gpu:
             # Its library decides where this is loaded, as by torch.load's map_location.
             state["beside"] = gpu.allocate((0,), BYTES)[0]
@@ -104,11 +113,15 @@ class Packed(Weights):
             shape.insert(0, shape.pop(-2))
         return tuple(shape)
 
+    def _unpack_blank(self, library: Library) -> Blank[quantized.Tensor]:
+        assert self._form
+        blank = Blank(quantized._kind_of(self._form), self._form, self._given_shape(), library)
+        self._handle.unpack(blank.description, *self._flags, library)
+        return blank
+
     def _unpack_as(self, library: Library) -> Any:
-        if form := self._form:
-            blank = Blank(quantized._kind_of(form), form, self._given_shape(), library)
-            self._handle.unpack(blank.description, *self._flags, library)
-            return blank.finish()
+        if self._form:
+            return self._unpack_blank(library).finish()
         array, description = library.allocate(self._given_shape(), self._code)
         self._handle.unpack(description, *self._flags, library)
         return library.finish(array)
@@ -150,7 +163,15 @@ def _wrap(
     return packed
 
 
-def _check_fields(state: Any) -> None:
+def _specs_of_parts(name: str, form: Form | None, shape: Shape) -> list[Spec]:
+    return (
+        list(quantized._specs(form, shape).values()) if form else [Spec(shape, NAMES.index(name))]
+    )
+
+
+def _checked_form(state: Any) -> Form | None:
+    """Checks every field of a pickle."""
+
     def require(field: str, holds: Callable[[Any], object], wanted: str) -> Any:
         if not isinstance(state, dict) or field not in state:
             raise ValueError(f"these packed weights are damaged: they have no field {field!r}")
@@ -164,7 +185,7 @@ def _check_fields(state: Any) -> None:
     def is_list_of(kind: type, x: object) -> bool:
         return isinstance(x, (list, tuple)) and all(type(item) is kind for item in x)
 
-    name = require("dtype", lambda x: x in list(_ELEMENTS), f"one of {', '.join(_ELEMENTS)}")
+    name = require("dtype", lambda x: x in _DTYPES, f"one of {', '.join(_DTYPES)}")
     shape = require(
         "shape",
         lambda x: is_list_of(int, x) and 0 < len(x) <= 64 and all(0 <= n < 2**63 for n in x),
@@ -175,17 +196,28 @@ def _check_fields(state: Any) -> None:
     require("trans_batch_b", lambda x: not x or len(shape) > 2, f"False for the 'shape' {shape}")
     if "beside" in state:
         require("beside", lambda x: hasattr(x, "__dlpack__"), "an array")
-    sizes = [math.prod(shape) * np.dtype(_ELEMENTS[name]).itemsize]
+    form = None
     if format := FORMATS.get(name):
         block = format.block
         require("shape", lambda x: x[-1] % block == 0, f"whole blocks of {block} for {name}")
         require("trans_b", lambda x: x or len(shape) == 1, f"True for {name}")
-        sizes = [math.prod(x.shape) for x in quantized._specs(Form(name), tuple(shape)).values()]
+        form = Form(name)
+        if format.has_side_arrays:
+            types = [NAMES[code] for code in _ELEMENTS]
+            form = Form(
+                name,
+                group=require("group", lambda x: type(x) is int and 0 <= x < 2**60, "a length"),
+                scales=require("scales", lambda x: x in types, "a type's name"),
+                modifiers=require("modifiers", lambda x: x in ["", *types], "a type's name"),
+            )
+    specs = _specs_of_parts(name, form, tuple(shape))
+    sizes = [math.prod(x.shape) * np.dtype(_ELEMENTS[x.code]).itemsize for x in specs]
     require(
         "parts",
         lambda x: is_list_of(bytes, x) and list(map(len, x)) == sizes,
         f"bytes of the lengths {sizes}, for the 'dtype' {name} and the 'shape' {shape}",
     )
+    return form
 
 
 # Pickles name this function. docs/python.md gives their layout.
@@ -195,7 +227,7 @@ def _unpickle(version: int, state: dict[str, Any]) -> Packed:
             f"these packed weights have format {version!r}, but this tilemul reads only up to"
             f" {_PICKLE_VERSIONS[-1]}: upgrade it"
         )
-    _check_fields(state)
+    form = _checked_form(state)
     name, shape, parts = state["dtype"], tuple(state["shape"]), state["parts"]
     origin = library_of(state["beside"]) if "beside" in state else NUMPY
     if state["torch"] and not origin.is_gpu:
@@ -205,17 +237,14 @@ def _unpickle(version: int, state: dict[str, Any]) -> Packed:
             origin = NUMPY
 
     def load(part: bytes, extents: Shape, code: int) -> object:
-        stored = np.frombuffer(part, "<" + _ELEMENTS[name]).reshape(extents)
-        values = stored.astype(_ELEMENTS[name], copy=False)
+        stored = np.frombuffer(part, "<" + _ELEMENTS[code]).reshape(extents)
+        values = stored.astype(_ELEMENTS[code], copy=False)
         return origin.upload(values, code) if isinstance(origin, GpuLibrary) else (values, code)
 
-    description: object
-    form = Form(name) if name in FORMATS else None
+    specs = _specs_of_parts(name, form, shape)
+    arrays = [load(part, *spec) for part, spec in zip(parts, specs, strict=True)]
+    description = arrays[0]
     if form:
-        specs = quantized._specs(form, shape).values()
-        arrays = (load(part, *spec) for part, spec in zip(parts, specs, strict=True))
         description = description_of(form, quantized._kind_of(form)._USUAL_LAYOUT, *arrays)
-    else:
-        description = load(parts[0], shape, NAMES.index(name))
     flags = (state["trans_b"], state["trans_batch_b"])
     return _wrap(_core.pack(description, *flags, origin), flags, origin, form)

@@ -27,7 +27,7 @@ class Tensor(Weights):
     _USUAL_LAYOUT = "gguf"  # what quantising and unpacking give
 
     def __init__(self) -> None:
-        raise TypeError("quantised weights come from tilemul.quantized.from_gguf or quantize")
+        raise TypeError("quantised weights come from the functions of tilemul.quantized")
 
     @property
     def format(self) -> str:
@@ -138,7 +138,15 @@ def description_of(
     form: Form, layout: str, data: object, scales: object = None, modifiers: object = None
 ) -> object:
     """Of the weights, from those of their arrays."""
-    return data, scales, LAYOUTS[layout], FORMATS[form.format].code
+    return (
+        data,
+        scales,
+        LAYOUTS[layout],
+        FORMATS[form.format].code,
+        modifiers,
+        form.group,
+        form.rows,
+    )
 
 
 def shape_of_bytes(x: Any, name: str) -> Shape:

@@ -1,4 +1,4 @@
-"""Quantised weights: GGUF's block formats, and MXFP4.
+"""Quantised weights: GGUF's block formats, MXFP4, int4, int8, FP8 and NVFP4.
 
 w = tilemul.quantized.from_gguf(tensor.data, tensor.tensor_type)   # of a gguf.GGUFReader
 y = tilemul.matmul(x, w, trans_b=True, quantize_a="auto")
@@ -11,9 +11,10 @@ from typing import Any
 from tilemul import _arrays, _core, _formats, _quantized, mxfp4
 from tilemul._formats import Form, Spec
 from tilemul._quantized import Tensor
+from tilemul._scaled import ScaledTensor, from_fp8, from_integers, from_nvfp4
 from tilemul._types import Shape
 
-__all__ = ["Tensor", "from_gguf", "quantize"]
+__all__ = ["Tensor", "from_fp8", "from_gguf", "from_integers", "from_nvfp4", "quantize"]
 
 # The formats that have layouts besides GGUF's.
 _KINDS: dict[str, type[Tensor]] = {"mxfp4": mxfp4.Tensor}
@@ -26,7 +27,13 @@ def from_gguf(blocks: Any, format: str | enum.Enum) -> Tensor:
         blocks: uint8, [..., N, bytes of a row], as `gguf.GGUFReader` gives them.
         format: A name in any case, such as "Q4_K", or a `gguf.GGMLQuantizationType`.
     """
-    form = Form(_formats.format_named(format).name)
+    known = _formats.format_named(format)
+    if known.has_side_arrays:
+        raise ValueError(
+            f"format is {known.name}, whose scales tilemul takes in an array of their own, and not"
+            " in GGUF's blocks: see from_integers, from_fp8 and from_nvfp4"
+        )
+    form = Form(known.name)
     return _kind_of(form)._view(form, "gguf", [blocks])
 
 
@@ -53,6 +60,8 @@ def quantize(x: Any, format: str | enum.Enum) -> Tensor:
 
 
 def _kind_of(form: Form) -> type[Tensor]:
+    if _formats.FORMATS[form.format].has_side_arrays:
+        return ScaledTensor
     return _KINDS.get(form.format, Tensor)
 
 

@@ -35,25 +35,6 @@ tilemul_status record_failure(const char* function) noexcept {
   }
 }
 
-void read_sized(const void* given, void* options, std::size_t size) {
-  constexpr std::size_t kLargestPlausible = 4096;
-  std::size_t given_size = 0;
-  std::memcpy(&given_size, given, sizeof given_size);
-  if (given_size < sizeof given_size || given_size > kLargestPlausible || given_size % 4 != 0) {
-    core::refuse("options.size is ", static_cast<std::int64_t>(given_size),
-                 ", but should be the struct's size: start from its _INIT macro");
-  }
-  // Later fields are zero by default, so any that is set asks for something this release lacks.
-  const auto* bytes = static_cast<const unsigned char*>(given);
-  for (std::size_t offset = size; offset < given_size; ++offset) {
-    if (bytes[offset] != 0) {
-      core::refuse("options.size is ", static_cast<std::int64_t>(given_size),
-                   " and an option is set that tilemul ", tilemul_version(), " does not have");
-    }
-  }
-  std::memcpy(options, given, std::min(given_size, size));
-}
-
 int threads_of(const tilemul_executor& executor) {
   if (executor.parallel_for == nullptr) core::refuse("executor.parallel_for is NULL");
   if (executor.num_threads < 1) {

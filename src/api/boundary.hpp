@@ -8,6 +8,7 @@
 
 #include "api/context.hpp"
 #include "core/failure.hpp"
+#include "core/sized.hpp"
 
 namespace tilemul::api {
 
@@ -30,15 +31,12 @@ T& required(T* pointer, const char* name) {
   return *pointer;
 }
 
-// Copies what an older or newer caller set over the defaults in `options`.
-void read_sized(const void* given, void* options, std::size_t size);
-
 template <class Options>
 Options read_options(const Options* given, const Options& defaults) {
   if (given == nullptr) return defaults;
   if (given->size == sizeof(Options)) return *given;
   Options options = defaults;
-  read_sized(given, &options, sizeof(Options));
+  core::read_sized(given, &options, sizeof(Options), "options");
   return options;
 }
 

@@ -10,20 +10,30 @@ namespace {
 
 using core::Accepts;
 
-constexpr auto kFormatInfos = formats::for_all_formats([]<class Definition>(Definition, int index) {
-  constexpr bool kHasEncoder = requires {
-    &Definition::encode;
-  };
-  const formats::Descriptor& format = formats::kFormats[index];
-  return tilemul_format{.name = format.name,
-                        .dtype = format.dtype,
-                        .gguf_type = format.gguf_type,
-                        .block = format.block,
-                        .block_bytes = format.block_bytes,
-                        .group = format.group,
-                        // MXFP4 has rules in place of an encoder.
-                        .can_quantize = kHasEncoder || format.dtype == TILEMUL_MXFP4};
-});
+constexpr auto kVariantInfos =
+    formats::for_all_formats([]<class Definition>(Definition, int index) {
+      constexpr bool kHasEncoder = requires {
+        &Definition::encode;
+      };
+      const formats::Descriptor& format = formats::kFormats[index];
+      const bool is_fixed = !format.has_side_arrays() || format.sides.has_e4m3_scales;
+      return tilemul_format{.name = format.name,
+                            .dtype = format.dtype,
+                            .gguf_type = format.gguf_type,
+                            .block = format.block,
+                            .block_bytes = format.block_bytes,
+                            .group = is_fixed ? format.group : 0,
+                            // MXFP4 has rules in place of an encoder.
+                            .can_quantize = kHasEncoder || format.dtype == TILEMUL_MXFP4,
+                            .has_scaling = format.has_side_arrays()};
+    });
+
+constexpr auto kFormatInfos = [] {
+  constexpr auto kIsListed = &formats::Descriptor::is_first_variant;
+  std::array<tilemul_format, std::ranges::count_if(formats::kFormats, kIsListed)> infos{};
+  std::ranges::unique_copy(kVariantInfos, infos.begin(), {}, &tilemul_format::dtype);
+  return infos;
+}();
 
 [[noreturn]] void refuse_to_quantize(const formats::Descriptor& wanted) {
   std::string names;
@@ -59,8 +69,9 @@ void convert(tilemul_context* context, const tilemul_view* from_view, Accepts fr
              const tilemul_view* to_view, Accepts to_accepts, const Request& request) {
   core::Backend& backend = *required(context, "context").backend;
   const core::Resources resources = resources_of(*context, request.executor, request.stream);
-  core::Weights from(from_view, "from", "from.scales", from_accepts);
-  core::Weights to(to_view, "to", "to.scales", to_accepts);
+  core::Weights from(from_view, {"from", "from.scales", "from.zeros", "from.tensor_scale"},
+                     from_accepts);
+  core::Weights to(to_view, {"to", "to.scales", "to.zeros", "to.tensor_scale"}, to_accepts);
   for (core::Weights* side : {&from, &to}) {
     if (request.only_mxfp4 && side->is_quantized() && side->source->dtype != TILEMUL_MXFP4) {
       core::fail(TILEMUL_UNSUPPORTED_TYPE, side->name, " is ", type_name(*side),
@@ -72,7 +83,7 @@ void convert(tilemul_context* context, const tilemul_view* from_view, Accepts fr
       array.require_data();
     });
   }
-  if (to.is_quantized() && kFormatInfos[to.format->index].can_quantize == 0)
+  if (to.is_quantized() && kVariantInfos[to.format->index].can_quantize == 0)
     refuse_to_quantize(*to.format);
   if (!std::ranges::equal(from.dims(), to.dims())) {
     core::refuse(describe(from), ", but ", describe(to));

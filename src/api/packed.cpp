@@ -18,7 +18,7 @@ namespace tilemul::api {
 namespace {
 
 core::Weights as_weights(const core::Packed& packed) {
-  return {&packed.view(), "packed", ""};
+  return {&packed.view(), {"packed"}};
 }
 
 // A checked call on unpacked weights, ready for its backend.
@@ -30,8 +30,10 @@ struct PackCall {
         weights(core::make_weights(backend.device(), b, options)) {}
 
   core::PackedLayout layout() const {
-    return backend.packed_layout(weights.source->dtype, core::depth_of(weights.dims()),
-                                 core::columns_of(weights.dims()));
+    core::PackedLayout layout = backend.packed_layout(
+        weights.source->dtype, core::depth_of(weights.dims()), core::columns_of(weights.dims()));
+    layout.grouping = weights.grouping;
+    return layout;
   }
   std::int64_t data_size() const { return core::Packed::size_of(weights, layout()); }
 
@@ -87,6 +89,7 @@ void check_destination(const PackCall& call, const core::Packed& packed) {
   if (source.source->dtype != destination.source->dtype) {
     core::refuse("packed is ", type_name(source), ", but b is ", type_name(destination));
   }
+  destination.require_side_arrays_like(source);
   core::require_separate_output(destination, source);
 }
 

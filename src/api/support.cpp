@@ -49,7 +49,7 @@ KernelInfo info_of(const cpu::Kernel& kernel) {
           .packed_only = kernel.operands == cpu::Operands::packed_bf16};
 }
 
-KernelInfo info_of(const cpu::quantized::Kernel& kernel, const formats::Format& format) {
+KernelInfo info_of(const cpu::quantized::Kernel& kernel, const formats::Descriptor& format) {
   QuantizeA mode = takes_int8(kernel.family) ? QuantizeA::int8 : QuantizeA::none;
   if (takes_bf16(kernel.family) && !format.is_exact_in_bf16) mode = QuantizeA::automatic;
   return {.weights = static_cast<DType>(format.dtype),
@@ -58,7 +58,10 @@ KernelInfo info_of(const cpu::quantized::Kernel& kernel, const formats::Format& 
           .columns = kernel.columns,
           .quantize_a = mode,
           .in_place_only = kernel.family == cpu::quantized::Family::int8_dot,
-          .a = takes_bf16(kernel.family) ? DType::bf16 : DType::f32};
+          .a = takes_bf16(kernel.family) ? DType::bf16 : DType::f32,
+          .format_index = format.index,
+          .group = format.group,
+          .has_zeros = format.has_side_arrays() && format.has_offsets};
 }
 
 }  // namespace

@@ -41,6 +41,10 @@ struct KernelInfo {
   bool in_place_only = false;  // takes just standard and GGUF weights, unpacked, with K from 256
   DType a = DType::f32;        // what it takes A as
   bool packed_only = false;
+  int format_index = 0;  // in the list of formats and their variants
+  // Side arrays reach it if they have these.
+  int group = 0;
+  bool has_zeros = false;
 };
 
 // The kernels that this CPU can run.

@@ -66,8 +66,8 @@ Array::Array(const tilemul_view* view, const char* argument, Accepts accepts)
 }
 
 formats::Layout Array::layout() const {
-  const bool is_in_blocks =
-      source->layout == TILEMUL_LAYOUT_STRIDED && is_quantized() && !format->has_side_arrays;
+  const bool is_in_blocks = source->layout == TILEMUL_LAYOUT_STRIDED && is_quantized() &&
+                            !format->has_more_layouts && !format->has_side_arrays();
   return is_in_blocks ? formats::Layout::gguf : static_cast<formats::Layout>(source->layout);
 }
 
@@ -76,11 +76,12 @@ formats::Layout Array::layout() const {
   if (source->layout < 0 || source->layout >= formats::kLayoutCount) {
     refuse(name, " has the unknown layout ", source->layout);
   }
-  const bool has_it = is_quantized() && (format->has_side_arrays || !has_scales_apart(layout()));
+  const bool has_it = is_quantized() && !format->has_side_arrays() &&
+                      (format->has_more_layouts || !has_scales_apart(layout()));
   if (!packed && !has_it) {
     refuse(name, " is ", type_name(*this), ", but has the layout ", name_of(layout()), " (",
            source->layout, "), which is for ",
-           has_scales_apart(layout()) ? "MXFP4" : "quantised weights");
+           has_scales_apart(layout()) ? "MXFP4" : "quantised weights in blocks");
   }
   if (packed && (source->layout_data == nullptr || source->strides == nullptr || rank == 0)) {
     refuse(name, " claims the packed layout, but does not come from packed weights");
@@ -96,6 +97,7 @@ formats::Layout Array::layout() const {
   }
   if (shape[axis] > kMaxSpan / 2) refuse_overflow(*this);  // a row may have more bytes than weights
   element_size = shape[axis] / format->block * block_bytes(*format, layout());
+  if (packed) element_size += packed_layout_of(*source).grouping.bytes();
   quantized_depth_axis = axis;
 }
 

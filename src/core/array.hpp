@@ -22,6 +22,7 @@ inline constexpr std::int64_t kMaxSpan = std::int64_t{1} << 60;
 struct PackedLayout {
   std::int64_t depth;
   std::int64_t column_multiple;
+  formats::Grouping grouping{};  // of side arrays, which each column has among its bytes
 
   // Then each column lies on its own, and the strides mean what they do in any view.
   bool is_plain() const { return column_multiple == 1; }

@@ -26,7 +26,7 @@ std::int64_t stride_from_end(const Array& array, int back) {
 struct Operands {
   Operands(const tilemul_view* a_view, const tilemul_view* b_view,
            const tilemul_matmul_options& options)
-      : a(a_view, "a"), b(b_view, "b", "b.scales") {
+      : a(a_view, "a"), b(b_view, Weights::kB) {
     check_flags(options);
     if (options.trans_a != 0 || options.trans_batch_a != 0)
       a.permute(options.trans_a != 0, options.trans_batch_a != 0);
@@ -128,6 +128,10 @@ void check_call(tilemul_device device, const Operands& operands, const Array& y,
   const auto mode = static_cast<QuantizeA>(options.quantize_a);
   if (mode == QuantizeA::int8 && !operands.b.is_quantized()) {
     refuse("quantize_a is int8, which needs quantised weights, but b is ", type_name(operands.b));
+  }
+  if (mode == QuantizeA::int8 && !operands.b.format->is_integer) {
+    refuse("quantize_a is int8, which needs weights of integers, but b is ", type_name(operands.b),
+           ". Did you mean auto?");
   }
   if (mode == QuantizeA::mxfp4 && operands.b.source->dtype != TILEMUL_MXFP4) {
     refuse("quantize_a is mxfp4, which needs MXFP4 weights, but b is ", type_name(operands.b));
@@ -235,7 +239,8 @@ void fill_result(Problem& problem, const Operands& operands, const Array& y, con
                            .b = stride_from_end(b, back),
                            .y = y.strides[axis],
                            .bias = bias != nullptr ? stride_from_end(*bias, y.rank - axis) : 0,
-                           .scales = b.scales ? stride_from_end(*b.scales, back) : 0}});
+                           .scales = b.scales ? stride_from_end(*b.scales, back) : 0,
+                           .modifiers = b.modifiers ? stride_from_end(*b.modifiers, back) : 0}});
   }
 }
 
@@ -348,6 +353,7 @@ Gather make_gather(tilemul_device device, const tilemul_view* a, const tilemul_v
   problem.y = like_result(result, operands);
   gather.expert_strides.b = operands.b.strides[0];
   gather.expert_strides.scales = operands.b.scale_stride(0);
+  gather.expert_strides.modifiers = operands.b.modifier_stride(0);
   if (bias != nullptr) {
     problem.has_bias = true;
     problem.bias = {bias->data, bias->type, 0, stride_from_end(*bias, 1)};
@@ -362,7 +368,7 @@ Gather make_gather(tilemul_device device, const tilemul_view* a, const tilemul_v
 
 Weights make_weights(tilemul_device device, const tilemul_view* b,
                      const tilemul_pack_options& options) {
-  Weights weights(b, "b", "b.scales");
+  Weights weights(b, Weights::kB);
   if (weights.packed) refuse("b is already packed");
   weights.for_each_array([&](const Array& array) { array.require_device(device); });
   require_matrix_or_vector(weights);

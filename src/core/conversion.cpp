@@ -25,11 +25,12 @@ Conversion::Conversion(const Weights& source, const Weights& destination,
       rule(scale_rule) {
   for (int axis = 0; axis + 2 < source.rank; ++axis) {
     batch.append({source.shape[axis],
-                  {.a = 0,
+                  {.a = destination.modifier_stride(axis),
                    .b = source.strides[axis],
                    .y = destination.strides[axis],
                    .bias = destination.scale_stride(axis),
-                   .scales = source.scale_stride(axis)}});
+                   .scales = source.scale_stride(axis),
+                   .modifiers = source.modifier_stride(axis)}});
   }
 }
 

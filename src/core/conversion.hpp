@@ -38,7 +38,8 @@ struct Conversion {
   Side from;
   Side to;
   formats::mx::Rule rule;
-  Batch batch;  // `b` and `scales` are the offsets of `from`, and `y` and `bias` those of `to`
+  // `b`, `scales` and `modifiers` are the offsets of `from`, and `y`, `bias` and `a` those of `to`.
+  Batch batch;
 };
 
 }  // namespace tilemul::core

@@ -18,6 +18,9 @@ enum class Accepts : unsigned {
   weights = floats | quantized,
   scales = 4,
   index = 8,
+  bytes = 16,
+  zeros = floats | bytes,
+  e4m3 = 32,
 };
 
 struct DType {
@@ -27,8 +30,9 @@ struct DType {
 
   const char* name = nullptr;
   Accepts role = Accepts::floats;
-  std::int64_t stride_unit = 1;                 // in bytes
-  formats::Type type = formats::Type::f32;      // of floats
+  std::int64_t stride_unit = 1;             // in bytes
+  formats::Type type = formats::Type::f32;  // of floats
+  formats::SideType side_type = formats::SideType::none;
   const formats::Descriptor* format = nullptr;  // of quantised weights
 };
 

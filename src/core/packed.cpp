@@ -14,7 +14,7 @@ std::int64_t unit_of(const tilemul_view& view) {
 
 std::int64_t column_units(const tilemul_view& view, std::int64_t depth, PackedLayout layout) {
   const formats::Descriptor* format = kDTypes[view.dtype].format;
-  return format != nullptr ? format->bytes_of(depth) : layout.depth;
+  return format != nullptr ? format->bytes_of(depth) + layout.grouping.bytes() : layout.depth;
 }
 
 // Bytes, padding included, or -1 if they overflow.

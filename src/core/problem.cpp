@@ -15,7 +15,7 @@ void mark_unit_axes_of(Matrix& matrix, std::int64_t rows, std::int64_t columns) 
 bool continues(const Offsets& outer, const BatchAxis& inner) {
   const Offsets walk = scaled(inner.strides, inner.extent);
   return outer.a == walk.a && outer.b == walk.b && outer.y == walk.y && outer.bias == walk.bias &&
-         outer.scales == walk.scales;
+         outer.scales == walk.scales && outer.modifiers == walk.modifiers;
 }
 
 }  // namespace
@@ -75,8 +75,8 @@ void Problem::transpose() {
 void Problem::fold_batches_into_rows() {
   for (int i = batch.rank() - 1; i >= 0; --i) {
     const BatchAxis axis = batch.axis(i);
-    const BatchAxis rows{m, {a.row_stride, 0, y.row_stride, bias.row_stride, 0}};
-    if (axis.strides.b != 0 || axis.strides.scales != 0) continue;
+    const BatchAxis rows{m, {a.row_stride, 0, y.row_stride, bias.row_stride, 0, 0}};
+    if (axis.strides.b != 0 || axis.strides.scales != 0 || axis.strides.modifiers != 0) continue;
     if (m == 1 || continues(rows.strides, axis)) {
       a.row_stride = axis.strides.a;
       y.row_stride = axis.strides.y;

@@ -21,17 +21,18 @@ struct Offsets {
   std::int64_t b;
   std::int64_t y;
   std::int64_t bias;
-  std::int64_t scales;  // of b
+  std::int64_t scales;  // these two are of b
+  std::int64_t modifiers;
 };
 
 inline Offsets operator+(const Offsets& left, const Offsets& right) {
-  return {left.a + right.a, left.b + right.b, left.y + right.y, left.bias + right.bias,
-          left.scales + right.scales};
+  return {left.a + right.a,       left.b + right.b,           left.y + right.y,
+          left.bias + right.bias, left.scales + right.scales, left.modifiers + right.modifiers};
 }
 
 inline Offsets scaled(const Offsets& strides, std::int64_t factor) {
-  return {strides.a * factor, strides.b * factor, strides.y * factor, strides.bias * factor,
-          strides.scales * factor};
+  return {strides.a * factor,    strides.b * factor,      strides.y * factor,
+          strides.bias * factor, strides.scales * factor, strides.modifiers * factor};
 }
 
 struct BatchAxis {

@@ -49,20 +49,25 @@ MxExtents mx_extents(std::int32_t layout_number, std::int64_t n, std::int64_t k)
   return extents;
 }
 
-Weights::Weights(const tilemul_view* view, const char* argument, const char* scales_argument,
-                 Accepts accepts)
-    : Array(view, argument, accepts) {
-  if (is_quantized() && !packed) read_quantized_layout(scales_argument);
+Weights::Weights(const tilemul_view* view, const Names& names, Accepts accepts)
+    : Array(view, names.data, accepts) {
+  if (is_quantized()) read_quantized_layout(names);
 }
 
-[[gnu::noinline]] void Weights::read_quantized_layout(const char* scales_argument) {
+[[gnu::noinline]] void Weights::read_quantized_layout(const Names& names) {
+  if (packed) {
+    if (format->has_side_arrays()) read_side_arrays(names);
+    return;
+  }
   const std::int64_t n = rank > 1 ? shape[rank - 2] : 1;
   if (const std::string cause = misfit(*format, layout(), n, shape[rank - 1]); !cause.empty()) {
     refuse(describe(*this), ", but ", cause);
   }
   if (layout() == Layout::aiter) require_dense_matrices(*this, element_size);
-  if (has_scales_apart(layout())) {
-    read_scales(scales_argument);
+  if (format->has_side_arrays()) {
+    read_side_arrays(names);
+  } else if (has_scales_apart(layout())) {
+    read_scales(names.scales);
   } else if (source->layout_data != nullptr) {
     refuse(name, " has the gguf layout, whose scales are among the data, but was given scales");
   }
@@ -116,10 +121,14 @@ void Weights::apply_flags(bool trans, bool trans_batch) {
       refuse(name, " has the ", name_of(layout()),
              " layout, which shuffles its last two axes, so it cannot take trans_batch_b");
     }
+    if (trans_batch && shared_rows > 1) {
+      refuse(name, " has scales for ", shared_rows, " rows each, so it cannot take trans_batch_b");
+    }
   }
   if (!trans && !trans_batch) return;
   permute(trans, trans_batch);
   if (scales) scales->permute(trans, trans_batch);
+  if (modifiers) modifiers->permute(trans, trans_batch);
 }
 
 formats::QuantizedMatrix Weights::quantized_matrix() const {
@@ -128,10 +137,15 @@ formats::QuantizedMatrix Weights::quantized_matrix() const {
   matrix.layout = layout();
   matrix.data = data;
   matrix.row_stride = rank > 1 && !packed ? strides[rank - 1] : element_size;
+  matrix.grouping = grouping;
+  matrix.shared_rows = shared_rows;
+  const auto side_of = [&](const Array& array) -> formats::SideArray {
+    return {array.data, rank > 1 ? array.strides[rank - 1] : 0,
+            array.strides[std::max(rank - 2, 0)]};
+  };
+  if (modifiers) matrix.modifiers = side_of(*modifiers);
   if (scales) {
-    matrix.scales = scales->data;
-    matrix.scale_row_stride = rank > 1 ? scales->strides[rank - 1] : 0;
-    matrix.scale_block_stride = scales->strides[rank > 1 ? rank - 2 : 0];
+    matrix.scales = side_of(*scales);
     matrix.scale_rows = rank > 1 ? scales->shape[rank - 1] : 1;
   }
   return matrix;
@@ -143,8 +157,10 @@ void require_separate_output(const Weights& output, const Weights& input) {
     written.require_writable();
     require_no_self_overlap(written);
     input.for_each_array([&](const Array& read) { require_disjoint(written, read); });
+    output.for_each_array([&](const Array& other) {
+      if (&other < &written) require_disjoint(written, other);
+    });
   });
-  if (output.scales) require_disjoint(*output.scales, output);
 }
 
 }  // namespace tilemul::core

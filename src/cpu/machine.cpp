@@ -84,12 +84,16 @@ std::string name_of(const InstructionSet& isa, const KernelRef& kernel) {
   constexpr std::array<const char*, quantized::kFamilyCount> kQuantizedFamilies = {
       "f32-direct", "f32-panel",   "int8-direct", "int8-panel",
       "int8-dot",   "bf16-direct", "bf16-panel"};
-  const auto name = [&](const auto& tile, const auto& families, const char* weights) {
+  const auto name = [&](const auto& tile, const auto& families, std::string_view weights) {
     return core::concat(isa.name, " ", families[static_cast<std::size_t>(tile.family)], " ",
                         weights, " ", tile.rows, "x", tile.columns);
   };
-  if (kernel.floats == nullptr)
-    return name(*kernel.quantized, kQuantizedFamilies, kernel.format->name);
+  if (kernel.floats == nullptr) {
+    const formats::Descriptor& format = *kernel.format;
+    const char* variant = format.group == quantized::kSlice ? "-zeros" : "-g16";
+    return name(*kernel.quantized, kQuantizedFamilies,
+                core::concat(format.name, format.is_first_variant() ? "" : variant));
+  }
   return name(*kernel.floats, kFamilies,
               kOperands[static_cast<std::size_t>(kernel.floats->operands)]);
 }

@@ -66,6 +66,13 @@ constexpr std::uint16_t float_to_f16(float value) {
   return static_cast<std::uint16_t>(sign | result);
 }
 
+// It has no infinity, and one NaN of each sign.
+constexpr float e4m3_to_float(int bits) {
+  const int magnitude = bits & 0x7F;
+  const int as_half = (bits & 0x80) << 8 | (magnitude == 0x7F ? 0x7E00 : magnitude << 7);
+  return f16_to_float(static_cast<std::uint16_t>(as_half)) * 0x1p8F;
+}
+
 // The element at `address`, which may have any alignment.
 inline float load(Type type, const void* address) {
   if (type == Type::f32) {

@@ -8,19 +8,23 @@
 //     static constexpr Format kFormat;
 //     static double value(Block block, int i);                 // what weight i of a block means
 //     static void encode(const float* values, std::byte* to);  // optional: makes one block
+//
+// With side arrays, value() is what sides.hpp goes on from. Such a format may have several
+// variants, each a Definition, for the groups and zero points that its kernels must tell apart.
 #pragma once
 
 #include <cstddef>
 #include <cstdint>
 
 #include "formats/dtype.hpp"
+#include "formats/sides.hpp"
 
 namespace tilemul::formats {
 
 // The scales that a block has before or after its 32-bit words.
 struct LooseFields {
-  int offset;
-  int count;
+  int offset = 0;
+  int count = 0;
   int size = 2;  // of each
 
   constexpr int bytes() const { return count * size; }
@@ -29,17 +33,20 @@ struct LooseFields {
 struct Format {
   const char* name;
   std::int32_t dtype;  // in the C ABI
-  std::int32_t gguf_type;
+  std::int32_t gguf_type = -1;
   int block;  // weights in a block
   int block_bytes;
-  LooseFields loose;
-  int group;
-  int least;  // of q
-  int most;
+  LooseFields loose{};
+  int group;      // with side arrays, any multiple of this
+  int least = 0;  // of q
+  int most = 0;
   bool has_offsets = false;
   bool is_exact_in_bf16 = false;  // scale * q
-  bool has_side_arrays = false;   // some of its layouts keep the scales in an array of their own
+  bool has_more_layouts = false;  // besides GGUF's, with the loose fields in an array of their own
+  bool is_integer = true;         // or else q is a float, which cannot meet a rounded A
+  Sides sides{};
 
+  constexpr bool has_side_arrays() const { return sides.modifier != Modifier::absent; }
   constexpr int words() const { return (block_bytes - loose.bytes()) / 4; }
   constexpr int first_word() const { return loose.offset == 0 ? loose.bytes() : 0; }
   constexpr std::int64_t bytes_of(std::int64_t depth) const { return depth / block * block_bytes; }
@@ -69,7 +76,11 @@ struct Block {
 
 // An entry of the list of formats.
 struct Descriptor : Format {
+  // The first variant stands for its format.
+  constexpr bool is_first_variant() const { return variant == 0; }
+
   int index;
+  int variant;
   void (*decode)(const std::byte* block, double* values);  // exactly
   void (*encode)(const float* values, std::byte* block);   // null if the format has none
 };
@@ -95,10 +106,12 @@ constexpr std::int64_t block_bytes(const Format& format, Layout layout) {
 // One matrix of weights. Rows count from its first, and strides are in bytes.
 struct QuantizedMatrix {
   // The matrix that is this much further into a batch.
-  QuantizedMatrix shifted(std::int64_t data_offset, std::int64_t scales_offset) const {
+  QuantizedMatrix shifted(std::int64_t of_data, std::int64_t of_scales,
+                          std::int64_t of_modifiers) const {
     QuantizedMatrix other = *this;
-    other.data += data_offset;
-    other.scales += scales_offset;
+    other.data += of_data;
+    other.scales.data += of_scales;
+    other.modifiers.data += of_modifiers;
     return other;
   }
 
@@ -106,11 +119,12 @@ struct QuantizedMatrix {
   Layout layout;
   std::byte* data;
   std::int64_t row_stride;
-  // If the scales lie apart.
-  std::byte* scales;
-  std::int64_t scale_row_stride;
-  std::int64_t scale_block_stride;
+  SideArray scales;         // if they lie apart
   std::int64_t scale_rows;  // padding included
+  // The rest is for formats with side arrays.
+  SideArray modifiers;
+  Grouping grouping;
+  std::int64_t shared_rows = 1;  // that have the same scales
 };
 
 }  // namespace tilemul::formats

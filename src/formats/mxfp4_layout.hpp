@@ -62,10 +62,11 @@ struct Matrix : QuantizedMatrix {
     switch (layout) {
       case Layout::gguf: return data + row * row_stride;
       case Layout::aiter:
-        return scales + row / 32 * 32 * scale_row_stride + row % 16 * 4 + row / 16 % 2;
+        return scales.data + row / 32 * 32 * scales.row_stride + row % 16 * 4 + row / 16 % 2;
       case Layout::nvidia:
-        return scales + row / 128 * 128 * scale_row_stride + row % 32 * 16 + row % 128 / 32 * 4;
-      default: return scales + row * scale_row_stride;
+        return scales.data + row / 128 * 128 * scales.row_stride + row % 32 * 16 +
+               row % 128 / 32 * 4;
+      default: return scales.data + row * scales.row_stride;
     }
   }
 
@@ -74,7 +75,7 @@ struct Matrix : QuantizedMatrix {
       case Layout::gguf: return block * block_stride();
       case Layout::aiter: return block / 8 * 256 + block % 4 * 64 + block / 4 % 2 * 2;
       case Layout::nvidia: return block / 4 * 512 + block % 4;
-      default: return block * scale_block_stride;
+      default: return block * scales.group_stride;
     }
   }
 };

@@ -92,7 +92,8 @@ TEST(Series, AreNarrowedByName) {
 TEST(Packing, CoversEveryTypeAtDepthsThatCollideAndOneThatDoesNot) {
   std::set<std::string> names;
   for (const Case& layer : packing_layers({})) names.insert(layer.name);
-  EXPECT_EQ(names.size(), (3 + all_formats().size()) * 2 * 4 * 5);
+  EXPECT_EQ(names.size(),
+            (3 + std::ranges::count(all_formats(), 0, &Format::has_scaling)) * 2 * 4 * 5);
   EXPECT_THAT(names, testing::IsSupersetOf({"f32 nk 512x4096x4096", "f32 nk 512x4096x4608",
                                             "f32 kn 4x4096x8192", "mxfp4 int8 1x4096x2048",
                                             "q6_k none 64x4096x4608"}));

@@ -1,8 +1,8 @@
 // quantize_a = auto may round A to int8, or A and the weights to bf16.
-#include "harness/gguf_products.hpp"
 #include "harness/invariance.hpp"
 #include "harness/mxfp4_regimes.hpp"
 #include "harness/random_product.hpp"
+#include "harness/scaled_products.hpp"
 #include "harness/targets.hpp"
 #include "harness/thinning.hpp"
 
@@ -18,8 +18,9 @@ TILEMUL_SUITE_ON_GATHER_TARGETS(Auto);
 // The weights of a format are exact in f32 or rounded to it, and ties go away from zero.
 Array weights_in_bf16(const Product& product) {
   if (product.weights) return exact_values(*product.weights);
-  if (!product.blocks) return product.b;
-  Array weights = converted(exact_values(*product.blocks), DType::f32);
+  if (!product.blocks && !product.scaled) return product.b;
+  Array weights = converted(
+      product.scaled ? exact_values(*product.scaled) : exact_values(*product.blocks), DType::f32);
   for (double& value : weights.values) value = round_to(DType::bf16, value * (1 + 0x1p-40));
   return weights;
 }
@@ -29,6 +30,7 @@ Reference in_bf16(Product product) {
   product.b = weights_in_bf16(product);
   product.weights.reset();
   product.blocks.reset();
+  product.scaled.reset();
   return reference(product);
 }
 
@@ -41,7 +43,7 @@ Reference in_mode(Product product, QuantizeA mode) {
 Reference as_explained(const Target& target, const Product& product) {
   const std::string plan = Call(target, product).explain();
   const std::string kernel = plan.substr(0, plan.find('\n'));
-  if (kernel.find(" int8-") != std::string::npos) return in_mode(product, QuantizeA::int8);
+  if (kernel.find(" int8-") == kernel.find(' ')) return in_mode(product, QuantizeA::int8);
   const bool rounds = kernel.find(" bf16-") != std::string::npos;
   return rounds ? in_bf16(product) : in_mode(product, QuantizeA::none);
 }
@@ -82,6 +84,27 @@ TEST_P(Auto, EveryFormatIsRightAndNoLessAccurateThanInInt8) {
     const double error = error_of(run(target_, product), exact);
     product.quantize_a = QuantizeA::int8;
     EXPECT_LE(error, error_of(run(target_, product), exact));
+  }
+}
+
+TEST_P(Auto, SideArraysTakeTheSameRoutesAndFp8StaysInFloats) {
+  Thinner cases;
+  bool packed = false;
+  for (const ScaledKind kind : kScaledKinds) {
+    for (const int m : {3, 49}) {
+      const bool takes_tiles = GetParam() == "amx" && m > 3;
+      if (!cases.keeps_next() || (!takes_tiles && kind.group != 128)) continue;
+      Product product =
+          make_scaled_product(kind, {"rows", 1, m, 35, 544}, Values::reals, QuantizeA::automatic);
+      // With these the weights are the same however often they are rounded to f32.
+      if (kind.type != DType::nvfp4 && kind.has_modifiers)
+        product.scaled->modifiers = {filled(product.scaled->scales.shape, 5)};
+      product.packed = (packed = !packed) == (kind.group < 96);
+      const char* usual = kind.type == DType::fp8 ? " f32-" : " int8-";
+      EXPECT_THAT(Call(target_, product).explain(),
+                  ::testing::HasSubstr(takes_tiles ? "amx bf16-" : usual));
+      EXPECT_TRUE(is_correct(target_, product, as_explained(target_, product)));
+    }
   }
 }
 

@@ -23,7 +23,7 @@ GgufArray any_bytes(Random& random, DType type, const Shape& shape) {
 }
 
 TEST(GgufFormats, TheLibraryListsThemAll) {
-  EXPECT_EQ(all_formats().size(), gguf_formats().size() + 1);
+  EXPECT_EQ(all_formats().size(), gguf_formats().size() + kScaledTypes.size() + 1);
   EXPECT_STREQ(all_formats().front().name, "mxfp4");
   for (const GgufFormat& format : gguf_formats()) {
     const Format* info = format_info(format.type);

@@ -16,7 +16,8 @@ std::vector<support::KernelInfo> gguf_kernels() {
   std::erase_if(kernels, [](const support::KernelInfo& kernel) {
     const bool repeats = kernel.name.find("f32-direct") != std::string::npos && kernel.rows > 1 &&
                          kernel.weights != DType::q4_1;
-    return !kernel.is_quantized() || kernel.weights == DType::mxfp4 || repeats ||
+    return !kernel.is_quantized() || kernel.weights == DType::mxfp4 ||
+           format_info(kernel.weights)->has_scaling != 0 || repeats ||
            kernel.quantize_a == QuantizeA::automatic;  // see auto_test.cpp
   });
   return kernels;

@@ -40,7 +40,7 @@ Problem product(std::int64_t m, std::int64_t n, std::int64_t k, Type type, Layou
   if (layout == Layout::kn) problem.b = {nullptr, type, n * size, size};
   if (layout == Layout::nk) problem.b = {nullptr, type, size, k * size};
   problem.b_is_packed = layout == Layout::packed;
-  problem.batch.append({batch, {m * k * size, n * k * size, m * n * size, 0, 0}});
+  problem.batch.append({batch, {m * k * size, n * k * size, m * n * size, 0, 0, 0}});
   return problem;
 }
 
@@ -50,10 +50,11 @@ Problem with_format(Problem problem, core::QuantizeA mode, std::size_t index = 0
   problem.k = (problem.k / format.block + 1) * format.block;
   problem.quantized = formats::QuantizedMatrix{};
   problem.quantized->format = &format;
-  problem.quantized->layout =
-      format.has_side_arrays ? formats::Layout::standard : formats::Layout::gguf;
+  problem.quantized->grouping.group = format.group;
+  const bool has_scales = format.has_more_layouts || format.has_side_arrays();
+  problem.quantized->layout = has_scales ? formats::Layout::standard : formats::Layout::gguf;
   if (problem.b_is_packed) problem.quantized->layout = formats::Layout::packed;
-  problem.quantize_a = mode;
+  problem.quantize_a = format.is_integer ? mode : core::QuantizeA::none;
   return problem;
 }
 

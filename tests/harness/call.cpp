@@ -51,6 +51,8 @@ Call::Call(const Target& target, const Product& product)
     weights_.emplace(target, *product.weights, product.weights_layout);
   } else if (product.blocks) {
     blocks_.emplace(target, *product.blocks, product.b_layout);
+  } else if (product.scaled) {
+    scaled_.emplace(target, *product.scaled, product.b_layout);
   } else {
     b_.emplace(target, product.b, product.b_layout);
   }
@@ -73,6 +75,7 @@ View Call::b() const {
 
 View Call::stored_b() const {
   if (blocks_) return blocks_->view();
+  if (scaled_) return scaled_->view();
   return weights_ ? weights_->view() : b_.value().view();
 }
 
@@ -90,13 +93,14 @@ std::size_t Call::workspace_size() const {
 }
 
 std::string describe(const Product& product) {
+  DType b_type = product.blocks ? product.blocks->type : product.b.type;
+  if (product.scaled) b_type = product.scaled->type;
   std::ostringstream text;
   text << "a " << describe(product.a.shape, product.a.type, product.a_layout) << ", b "
-       << (product.weights
-               ? describe(product.weights->shape, product.weights_layout)
-               : describe(product.b_shape(), product.blocks ? product.blocks->type : product.b.type,
-                          product.b_layout))
+       << (product.weights ? describe(product.weights->shape, product.weights_layout)
+                           : describe(product.b_shape(), b_type, product.b_layout))
        << ", y " << describe(reference_shape(product), product.result_type(), product.y_layout);
+  if (product.scaled) text << ", " << describe(*product.scaled);
   if (product.bias) {
     text << ", bias " << describe(product.bias->shape, product.bias->type, product.bias_layout)
          << ", beta " << product.beta;

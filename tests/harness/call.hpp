@@ -5,6 +5,7 @@
 #include "harness/mxfp4_operand.hpp"
 #include "harness/operand.hpp"
 #include "harness/reference.hpp"
+#include "harness/scaled_operand.hpp"
 
 #include <gtest/gtest.h>
 
@@ -44,6 +45,7 @@ class Call {
   std::optional<Operand> b_;
   std::optional<Mxfp4Operand> weights_;
   std::optional<GgufOperand> blocks_;
+  std::optional<ScaledOperand> scaled_;
   std::optional<IndexOperand> index_;
   std::optional<IndexOperand> a_rows_;
   std::optional<Operand> bias_;

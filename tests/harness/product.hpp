@@ -4,6 +4,7 @@
 #include "harness/index.hpp"
 #include "harness/layout.hpp"
 #include "harness/mxfp4_layout.hpp"
+#include "harness/scaled.hpp"
 
 #include <array>
 #include <optional>
@@ -30,8 +31,9 @@ struct Product {
   std::optional<DType> y_type = {};        // A's by default
   std::optional<Mxfp4Array> weights = {};  // in place of `b`
   QuantizeA quantize_a = QuantizeA::none;
-  std::optional<GgufArray> blocks = {};  // in place of `b` too, with `b_layout` in bytes
-  std::optional<Index> index = {};       // makes it a gather_matmul
+  std::optional<GgufArray> blocks = {};    // in place of `b` too, with `b_layout` in bytes
+  std::optional<ScaledArray> scaled = {};  // likewise
+  std::optional<Index> index = {};         // makes it a gather_matmul
   std::optional<Index> a_rows = {};
 
   // These change how the product is computed, and not its value.
@@ -45,6 +47,7 @@ struct Product {
 
   DType result_type() const { return y_type.value_or(a.type); }
   const Shape& b_shape() const {
+    if (scaled) return scaled->shape;
     return weights ? weights->shape : blocks ? blocks->shape : b.shape;
   }
 

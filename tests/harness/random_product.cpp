@@ -68,7 +68,7 @@ class Draw {
     if (product.alpha == 0 && !random_.one_in(4)) product.alpha = 1;
     if (format_ == DType::mxfp4) {
       product.quantize_a = random_.pick(kModes);
-    } else if (format_ != DType::f32 && random_.one_in(2)) {
+    } else if (format_ != DType::f32 && format_ != DType::fp8 && random_.one_in(2)) {
       product.quantize_a = QuantizeA::int8;
     }
     return product;
@@ -90,6 +90,13 @@ class Draw {
       product.a = as_stored(
           lossless_integers(random_, a, product.k_axis(), product.quantize_a, product.a.type),
           product.a_layout);
+    }
+    if (format_info(format_)->has_scaling != 0) {
+      ScaledArray& weights =
+          product.scaled.emplace(any_scaled(random_, format_, b, whole_, !product.trans_batch_b));
+      product.b_layout = random_outer_layout(random_, weights.byte_shape(), 1);
+      scatter_sides(random_, weights);
+      return;
     }
     if (format_ != DType::mxfp4) {
       product.blocks = random_blocks(random_, format_, b, whole_);
@@ -192,6 +199,12 @@ Mxfp4Layout random_layout(Random& random, const Shape& shape, mxfp4::Layout kind
 
 Layout random_row_layout(Random& random, const Shape& byte_shape) {
   return random_outer_layout(random, byte_shape, 1);
+}
+
+void scatter_sides(Random& random, ScaledArray& weights) {
+  weights.scales.layout = random_layout(random, weights.scales.shape, Access::write);
+  if (weights.modifiers)
+    weights.modifiers->layout = random_layout(random, weights.modifiers->shape, Access::write);
 }
 
 Shape random_weights_shape(Random& random) {

@@ -24,6 +24,9 @@ Shape random_weights_shape(Random& random);
 // For blocks, whose rows are dense.
 Layout random_row_layout(Random& random, const Shape& byte_shape);
 
+// Gives each side array a random layout.
+void scatter_sides(Random& random, ScaledArray& weights);
+
 // Draws everything but the sizes: broadcasting, flags, types, values, layouts and the epilogue.
 // `weights` is a format, or f32 for floats of any type.
 Product random_product(Random& random, const Sizes& sizes, DType weights = DType::f32);

@@ -257,11 +257,14 @@ Shape reference_shape(const Product& product) {
 }
 
 Reference reference(const Product& product) {
-  if (!product.weights && !product.blocks)
+  if (!product.weights && !product.blocks && !product.scaled)
     return product.index ? gather_reference(product, *product.index) : float_reference(product);
   Product exact = product;
   exact.a = as_multiplied(product.a, product.k_axis(), product.quantize_a);
-  exact.b = product.weights ? exact_values(*product.weights) : exact_values(*product.blocks);
+  if (product.weights) exact.b = exact_values(*product.weights);
+  if (product.blocks) exact.b = exact_values(*product.blocks);
+  if (product.scaled) exact.b = exact_values(*product.scaled);
+  exact.scaled.reset();
   exact.blocks.reset();
   exact.weights.reset();
   return reference(exact);

@@ -29,7 +29,7 @@ SPECIAL_SCALES = [np.inf, -np.inf, np.nan]
 FILLS = [0xFF, 0x80, 0x7F, 0]
 K = 512
 
-every_format = pytest.mark.parametrize("name", FORMATS)
+every_format = pytest.mark.parametrize("name", HALVES)
 every_gguf_quantiser = pytest.mark.parametrize("name", ["q8_0", "q4_0", "q4_k"])
 
 

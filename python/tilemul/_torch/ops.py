@@ -86,9 +86,8 @@ def _as_tensors(b: Any) -> tuple[Any, Tensor | None, str]:
     return (b._token, None, "token") if isinstance(b, Packed) else (b, None, "strided")
 
 
-def _as_quantized(b: Tensor, scales: Tensor | None, layout: str, format: str) -> quantized.Tensor:
-    form = Form(format)
-    return quantized._kind_of(form)._view(form, layout, [b, scales])
+def _as_quantized(layout: str, form: Form, *arrays: Tensor | None) -> quantized.Tensor:
+    return quantized._kind_of(form)._view(form, layout, arrays)
 
 
 def _are_tensors(a: Any, b: Any) -> bool:
@@ -107,9 +106,11 @@ def _traced(
     dtype = DTYPES[code] if code >= 0 else (a if out is None else out).dtype
     if out is not None and out.dtype != dtype:
         raise TypeError(f"out is {out.dtype}, but out_dtype is {NAMES[code]}")
-    format = (b.format,) if isinstance(b, quantized.Tensor) else ()
+    form: tuple[Any, ...] = ()
+    if isinstance(b, quantized.Tensor):
+        form = (b.format, b._modifiers, b._form.group, b._form.rows)
     result = torch.ops.tilemul.matmul(
-        a, *_as_tensors(b), bias, index, *settings[:-1], dtype, settings[-1], number, *format
+        a, *_as_tensors(b), bias, index, *settings[:-1], dtype, settings[-1], number, *form
     )
     if out is None:
         return result
@@ -138,6 +139,9 @@ def _matmul(
     flush_subnormals: bool = False,
     number_as_bias: float | None = None,
     format: str = "mxfp4",
+    modifiers: Tensor | None = None,
+    group: int = 0,
+    rows: int = 1,
 ) -> Tensor:
     """`layout` says what `b` is: "strided", a "token", or the data of `format` in that layout.
 
@@ -148,7 +152,7 @@ def _matmul(
     if layout == "token":
         operand = weights_for(b)
     elif layout != "strided":
-        operand = _as_quantized(b, scales, layout, format)
+        operand = _as_quantized(layout, Form(format, group, rows), b, scales, modifiers)
     flags = (trans_a, trans_b, trans_batch_a, trans_batch_b)
     settings = (alpha, beta, *flags, activation, quantize_a, flush_subnormals)
     addend = bias if number_as_bias is None else number_as_bias
@@ -188,11 +192,15 @@ def _matmul_shape(
     flush_subnormals: bool = False,
     number_as_bias: float | None = None,
     format: str = "mxfp4",
+    modifiers: Tensor | None = None,
+    group: int = 0,
+    rows: int = 1,
 ) -> Tensor:
     refuse_onnx_export()
     # The library checks the sizes when the graph runs.
-    is_quantized = layout not in ("strided", "token")
-    stored = _as_quantized(b, scales, layout, format).shape if is_quantized else b.shape
+    stored: Sequence[int] = b.shape
+    if layout not in ("strided", "token"):
+        stored = _as_quantized(layout, Form(format, group, rows), b, scales, modifiers).shape
     left = _permuted(a.shape, trans_a, trans_batch_a)
     right = _permuted(stored, trans_b, trans_batch_b)
     batch = () if index is not None else torch.broadcast_shapes(left[:-2], right[:-2])  # type: ignore[no-untyped-call]

@@ -18,7 +18,6 @@ struct F32Table<Isa, Mxfp4> {
                                          .decode = decodes<Isa, Mxfp4, ToScaledF32<Isa>>(),
                                          .interleave = interleave<Isa, Mxfp4>,
                                          .excess = Decoder<Mxfp4>::kExcess * kOfTopByte,
-                                         .split_pairs = split_pairs<Isa>,
                                          .quantize = ToMxfp4<Isa>::quantize,
                                          .dequantize = dequantize_mxfp4<Isa>};
 };
@@ -35,7 +34,6 @@ struct Int8Table<Isa, Mxfp4> {
       }));
   static constexpr Int8Decoding kDecoding = [] {
     Int8Decoding decoding = int8_decoding_with<Isa, Mxfp4>(kKernels);
-    decoding.excess = Decoder<Mxfp4>::kExcess;
     decoding.round_to_codes = round_a<Isa, ToMxfp4<Isa>>;
     decoding.arrange_for_dot = arrange_for_dot<Isa>;
     return decoding;

@@ -10,6 +10,7 @@ namespace {
 
 using Isa = Avx512PairCodes;
 using quantized::Codes;
+using quantized::Folding;
 using quantized::kBf16SliceLines;
 using quantized::kBf16SpanSlices;
 using quantized::kLine;
@@ -118,23 +119,24 @@ void direct_strip(quantized::Strip& strip) {
 }
 
 // It rounds by adding half a place, which would carry through the payload of some NaNs.
+template <Folding F>
 void fold_to_bf16(const Codes& from, std::int64_t panels, std::int64_t slices,
                   std::byte* __restrict to) {
-  using Bytes = quantized::kernels::ScaledBytes<Isa>;
+  using Bytes = quantized::kernels::ScaledBytes<Isa, F>;
   using Vec = Isa::Vec;
   using Bits = Isa::Bits;
   const auto fold = [](Bytes bytes, std::byte* line) TILEMUL_LAMBDA {
     const Vec scales = kernels::with_canonical_nan<Isa>(bytes.scales());
     const Vec offsets = kernels::with_canonical_nan<Isa>(bytes.offsets());
     const auto rounded = [&](int k) TILEMUL_LAMBDA {
-      return reinterpret_cast<Bits>(Isa::fma(bytes.q(k), scales, offsets)) + 0x8000U;
+      return reinterpret_cast<Bits>(Bytes::fold(bytes.q(k), scales, offsets)) + 0x8000U;
     };
     TILEMUL_UNROLL for (int k = 0; k < Bytes::kDepth; k += 2) {
       quantized::kernels::store_as<Isa>(line + k / 2 * kLine,
                                         (rounded(k + 1) & 0xFFFF0000U) | rounded(k) >> 16);
     }
   };
-  quantized::kernels::fold_panels<Isa, kBf16SliceLines>(from, panels, slices, to, fold);
+  quantized::kernels::fold_panels<Bytes, kBf16SliceLines>(from, panels, slices, to, fold);
 }
 
 constexpr quantized::Kernel kKernels[] = {
@@ -151,6 +153,7 @@ constinit const quantized::Bf16Routines kAmxBf16Routines{
     .kernels = kKernels,
     .decode = quantized::kernels::kPairDecoders<Isa>,
     .arrange = quantized::kernels::arrange_pairs<Isa>,
-    .fold = fold_to_bf16};
+    .folds = {fold_to_bf16<Folding::offset>, fold_to_bf16<Folding::zero>,
+              fold_to_bf16<Folding::e4m3>}};
 
 }  // namespace tilemul::cpu

@@ -47,13 +47,6 @@ struct Avx2Codes : Avx2 {
         _mm256_permutevar8x32_epi32(bytes, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7)));
   }
 
-  TILEMUL_INLINE static void split_pairs(Vec& a, Vec& b) {
-    const Vec low = _mm256_permute2f128_ps(a, b, 0x20);
-    const Vec high = _mm256_permute2f128_ps(a, b, 0x31);
-    a = _mm256_shuffle_ps(low, high, 0x88);
-    b = _mm256_shuffle_ps(low, high, 0xDD);
-  }
-
   TILEMUL_INLINE static Bytes look_up(quantized::kernels::ByteTable table, Bits codes) {
     const auto half = reinterpret_cast<__m128i>(table);
     return reinterpret_cast<Bytes>(

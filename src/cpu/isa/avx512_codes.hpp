@@ -57,6 +57,7 @@ struct Avx512Codes : Avx512 {
     return reinterpret_cast<Bytes>(_mm512_permutexvar_epi32(raw(kOrder), bytes));
   }
 
+  // Moves the even elements to the first, and the odd ones to the second.
   TILEMUL_INLINE static void split_pairs(Vec& a, Vec& b) {
     constexpr Bits kEven = {0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30};
     const Vec even = _mm512_permutex2var_ps(a, raw(kEven), b);

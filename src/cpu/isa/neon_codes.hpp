@@ -50,12 +50,6 @@ struct NeonCodes : Neon {
     return vuzp1q_s8(halves(0), halves(2));
   }
 
-  TILEMUL_INLINE static void split_pairs(Vec& a, Vec& b) {
-    const Vec even = vuzp1q_f32(a, b);
-    b = vuzp2q_f32(a, b);
-    a = even;
-  }
-
   TILEMUL_INLINE static Bits high_nibbles(Bits bytes) {
     return vreinterpretq_u32_u8(vshrq_n_u8(vreinterpretq_u8_u32(bytes), 4));
   }

@@ -42,12 +42,6 @@ struct PortableInt8 : Portable {
     return reinterpret_cast<Bytes>(words);
   }
 
-  TILEMUL_INLINE static void split_pairs(Vec& a, Vec& b) {
-    const Vec even{a[0], a[2], b[0], b[2]};
-    b = Vec{a[1], a[3], b[1], b[3]};
-    a = even;
-  }
-
   // SSE2 has no instruction for it.
   static constexpr bool kLooksUpSlowly = true;
   TILEMUL_INLINE static Bytes look_up(Bytes table, Bits codes) {

@@ -25,15 +25,17 @@ class Converter {
 
   void convert_tile(const core::Offsets& offsets, std::int64_t row, std::int64_t slice) const {
     Tile tile(format_, job_.n, job_.k, row, slice);
+    Weights source{};
     if (const auto* floats = std::get_if<Matrix>(&job_.from)) {
       quantize(floats->from(row, slice * kSlice, offsets.b), tile);
     } else {
-      tile.read(std::get<Weights>(job_.from).shifted(offsets.b, offsets.scales));
+      source = std::get<Weights>(job_.from).shifted(offsets.b, offsets.scales, offsets.modifiers);
+      tile.read(source);
     }
     if (const auto* floats = std::get_if<Matrix>(&job_.to)) {
       dequantize(tile, floats->from(row, slice * kSlice, offsets.y));
     } else {
-      tile.write(std::get<Weights>(job_.to).shifted(offsets.y, offsets.bias), own_);
+      tile.write(std::get<Weights>(job_.to).shifted(offsets.y, offsets.bias, offsets.a), own_);
     }
   }
 
@@ -65,13 +67,21 @@ class Converter {
       for (std::int64_t r = 0; r < tile.rows(); ++r) {
         own_.dequantize(tile.block(r), tile.blocks(), &values[r * kChunk]);
       }
+    } else if (format_.has_side_arrays()) {
+      std::array<double, kChunk> exact{};
+      for (std::int64_t r = 0; r < tile.rows(); ++r) {
+        tile.decode(r, exact.data());
+        std::ranges::transform(exact, &values[r * kChunk],
+                               [](double x) { return static_cast<float>(x); });
+      }
     } else {
       // As a product would see them.
       Lines<std::byte, kChunkSlices * kByteSliceLines * kLine> bytes;
       Values panel;
       own_.decode[static_cast<int>(Source::blocks)](tile.as_panel(), 1, tile.slices(),
                                                     bytes.bytes());
-      isa_.quantized->f32->fold({bytes.bytes()}, 1, tile.slices(), panel.bytes());
+      const Folder& folder = isa_.quantized->f32->folders[static_cast<int>(folding_of(format_))];
+      folder.fold({bytes.bytes()}, 1, tile.slices(), panel.bytes());
       widen({panel.bytes(), Type::f32, sizeof(float), kLine}, tile, values);
     }
     isa_.finish({values.data(), kChunk}, tile.rows(), tile.slices() * kSlice,

@@ -48,8 +48,8 @@ class Execution {
 
   // To the band's first row in one of its matrices. Its rows are counted from there.
   core::Offsets offsets_of(const Band& band, std::int64_t matrix) const {
-    const core::Offsets row{problem_.a.row_stride, 0, problem_.y.row_stride,
-                            problem_.bias.row_stride, 0};
+    const core::Offsets row{problem_.a.row_stride,    0, problem_.y.row_stride,
+                            problem_.bias.row_stride, 0, 0};
     return distinct_.offsets(band.first_matrix + matrix) + core::scaled(row, band.first_row);
   }
 

@@ -67,7 +67,8 @@ struct Kind {
   int group = kSlice;
   bool has_offsets = false;
   bool is_wide = false;  // its sums do not fit the 16 bits that the instruction set would use
-  bool counts_in_scales = false;  // see Int8Sums
+  bool counts_in_scales = false;  // see Int8Sums for these two
+  bool has_long_scales = false;
 };
 
 // A slice of a rounded A is its 32 bytes and their f32 scale, which is NaN if they are not finite.
@@ -111,7 +112,49 @@ struct Codes {
   // Beside scales: [panel][block][column], or for int8_dot [column][block].
   const std::byte* scales = nullptr;
   std::int64_t scale_stride = 0;  // of the first of those axes
+  // With side arrays the codes are packed, and `scales` is [panel][entry]: see side_entry_bytes().
+  // Each entry serves 2^shift values of k, and `data` is this far along them.
+  int shift = 0;
+  int k = 0;
 };
+
+// A line of scales in f32. With offsets a line follows that, added to q, takes the zero point off.
+constexpr std::int64_t side_entry_bytes(const formats::Format& format) {
+  return (format.has_offsets ? 2 : 1) * kLine;
+}
+inline constexpr std::int64_t kMostSideEntries = 32;  // of a panel's span
+
+// One side array of a panel, on its way to those entries. It is times `factors`, plus `addend`.
+struct SideLines {
+  const std::byte* from = nullptr;  // [group][column]
+  std::int64_t repeats = 1;         // lines that a group fills
+  std::int64_t first_repeats = 1;
+  std::int64_t lines = 0;
+  std::byte* to = nullptr;
+  std::int64_t stride = 0;
+  const float* factors = nullptr;  // for each column, or else 1
+  float addend = -0.0F;
+  std::int64_t ahead = 0;  // from each group to a place to prefetch
+};
+
+// How bytes and their scales become f32.
+enum class Folding {
+  offset,  // q * scale + offset
+  zero,    // (q - zero point) * scale, which is exact where the other would round twice
+  e4m3,
+};
+inline constexpr int kFoldingCount = 3;
+
+constexpr Folding folding_of(const formats::Format& format) {
+  if (!format.is_integer) return Folding::e4m3;
+  return format.has_side_arrays() && format.has_offsets ? Folding::zero : Folding::offset;
+}
+
+// Where a byte holds neighbouring weights, kernels take the even ones of a group first, and it is A
+// that is reordered.
+constexpr formats::BitField evens_first(int group) {
+  return {.offset = 0, .bits = 4, .run = group / 2};
+}
 
 // Memory to prefetch: a run for each panel of a strip.
 struct Ahead {
@@ -163,10 +206,9 @@ struct F32Decoding {
   // Packs one panel of Source::blocks.
   void (*interleave)(const Codes& from, std::int64_t blocks, std::byte* to);
 
-  // The rest is for MXFP4. Its kernels' sums are too large by this power of two.
-  float excess = 1;
-  void (*split_pairs)(float* values, std::int64_t slices) = nullptr;  // even elements first
-  // These two take blocks as GGUF stores them.
+  float excess = 1;  // the sums are too large by this power of two
+
+  // These two are for MXFP4, and take blocks as GGUF stores them.
   void (*quantize)(const float* values, std::int64_t blocks, formats::mx::Rule rule,
                    std::byte* to) = nullptr;
   void (*dequantize)(const std::byte* from, std::int64_t blocks, float* values) = nullptr;
@@ -176,24 +218,30 @@ struct F32Decoding {
 using RoundA = void (*)(const float* values, std::int64_t slices, const Int8Form& form,
                         std::byte* to);
 
-// What one format has for one way to multiply bytes.
+// What one format has for one way to multiply bytes. It is empty unless q is an integer.
 struct Int8Decoding {
-  std::span<const Kernel> kernels;  // all but int8_panel
-  BySource<Decode> decode;
-  Kind kind;
-  Int8Form direct_form;
-  Int8Form panel_form;
+  std::span<const Kernel> kernels{};  // all but int8_panel
+  BySource<Decode> decode{};
+  Kind kind{};
+  Int8Form direct_form{};
+  Int8Form panel_form{};
+
+  float excess = 1;
 
   // The rest is for MXFP4. A that is rounded to its codes has the same excess as the weights.
-  float excess = 1;
   RoundA round_to_codes = nullptr;
   void (*arrange_for_dot)(std::byte* chunk, std::int64_t slices) = nullptr;
 };
 
-// What all formats share.
-struct F32Routines {
+struct Folder {
   std::span<const Kernel> kernels;  // on bytes with their scales
   Decode fold;                      // from those to f32
+};
+
+// What all formats share.
+struct F32Routines {
+  std::array<Folder, kFoldingCount> folders;
+  std::array<void (*)(const SideLines& lines), formats::kSideTypeCount> widen_side;
   // Multiplies whole panels of sums by `factor`, and returns whether they are all finite.
   bool (*rescale)(Sums sums, std::int64_t rows, std::int64_t columns, float factor);
 };
@@ -215,7 +263,7 @@ struct Bf16Routines {
   void (*arrange)(std::byte* values, std::int64_t slices, formats::mx::Order order);
 
   // Rounds the others from bytes with their scales. Null unless that beats int8.
-  Decode fold = nullptr;
+  std::array<Decode, kFoldingCount> folds{};
 };
 
 // What each format's own object holds for a set and for an extension of it. Either may lack parts.

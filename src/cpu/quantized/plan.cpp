@@ -6,6 +6,7 @@
 #include "core/failure.hpp"
 #include "core/integers.hpp"
 #include "cpu/quantized/reader.hpp"
+#include "cpu/quantized/side_arrays.hpp"
 #include "cpu/work_queue.hpp"
 
 namespace tilemul::cpu::quantized {
@@ -44,6 +45,11 @@ std::int64_t rows_that_repay_tiles(const Problem& problem, const Machine& machin
   return format_of(problem).is_exact_in_bf16 ? tuning.exact_quantized_rows : tuning.quantized_rows;
 }
 
+// Where A may be rounded.
+Families without_tiles(const Problem& problem) {
+  return format_of(problem).is_integer ? kInInt8 : kInF32;
+}
+
 // They give different bits, so only `auto` may look at M.
 Families families_for(const Problem& problem, const Machine& machine) {
   const Kernel* forced = forced_kernel(problem, machine);
@@ -52,9 +58,10 @@ Families families_for(const Problem& problem, const Machine& machine) {
     const bool allowed = forced == nullptr || takes_bf16(forced->family);
     return exact && allowed && machine.isa->quantized_bf16 != nullptr ? kInBf16 : kInF32;
   }
-  if (problem.quantize_a != QuantizeA::automatic || !machine.has_tiles()) return kInInt8;
-  if (forced != nullptr) return takes_bf16(forced->family) ? kInBf16 : kInInt8;
-  return problem.m >= rows_that_repay_tiles(problem, machine) ? kInBf16 : kInInt8;
+  const Families usual = without_tiles(problem);
+  if (problem.quantize_a != QuantizeA::automatic || !machine.has_tiles()) return usual;
+  if (forced != nullptr) return takes_bf16(forced->family) ? kInBf16 : usual;
+  return problem.m >= rows_that_repay_tiles(problem, machine) ? kInBf16 : usual;
 }
 
 std::int64_t tallest(const Problem& problem, const Machine& machine, Family family) {
@@ -96,7 +103,7 @@ bool suits_dot(const Problem& problem, Families families) {
   using formats::Layout;
   const formats::QuantizedMatrix& b = *problem.quantized;
   return takes_int8(families.direct) && problem.k >= kChunk &&
-         (b.layout == Layout::gguf || (b.layout == Layout::standard && b.scale_block_stride == 1));
+         (b.layout == Layout::gguf || (b.layout == Layout::standard && b.scales.group_stride == 1));
 }
 
 void choose_kernels(const Problem& problem, const Machine& machine, Plan& plan) {
@@ -120,7 +127,8 @@ void choose_kernels(const Problem& problem, const Machine& machine, Plan& plan) 
     plan.outer_kernels = machine.kernels(cpu::Family::outer,
                                          takes_bf16(plan.family) ? Operands::pairs : Operands::f32);
   }
-  plan.source = source_of(problem.quantized->layout);
+  plan.source = source_of(*problem.quantized);
+  plan.makes_panels = !problem.b_is_packed && plan.family != Family::int8_dot;
 }
 
 std::int64_t group_columns(const Problem& problem, const Machine& machine, const Plan& plan,
@@ -143,7 +151,7 @@ std::int64_t group_columns(const Problem& problem, const Machine& machine, const
   return std::clamp(round_down(tuning.group_weights / problem.k, tile), tile, kMaxGroupColumns);
 }
 
-void cut_depth(const Machine& machine, Plan& plan) {
+void cut_depth(const Problem& problem, const Machine& machine, Plan& plan) {
   const QuantizedTuning& tuning = machine.tuning().quantized;
   const std::int64_t least = a_chunk_slices(plan.family);
   plan.segment_slices = kSegmentSlices;
@@ -154,6 +162,10 @@ void cut_depth(const Machine& machine, Plan& plan) {
     plan.span_slices = least;
   } else {
     plan.span_slices = tuning.direct_depth / kSlice;
+  }
+  if (format_of(problem).has_side_arrays()) {  // what is made for a span must stay in L1
+    const std::int64_t most = (kMostSideEntries << SideEntries(*problem.quantized).shift) / kSlice;
+    plan.span_slices = std::min({plan.span_slices, most, plan.makes_panels ? least : most});
   }
 }
 
@@ -221,8 +233,11 @@ void lay_out_prepared_a(const Problem& problem, const Machine& machine, Plan& pl
 void lay_out_scratch(const Problem& problem, Plan& plan) {
   const std::int64_t panels = plan.group_columns / kPanel;
   const std::int64_t span = round_up(std::min(plan.span_slices, problem.k / kSlice), kChunkSlices);
-  const bool is_ragged = plan.makes_panels() && problem.n % kPanel != 0;
-  const bool gathers = plan.makes_panels() && plan.source == Source::beside_scales;
+  const bool is_ragged = plan.makes_panels && problem.n % kPanel != 0;
+  const bool gathers = plan.makes_panels && plan.source == Source::beside_scales;
+  const bool has_sides = format_of(problem).has_side_arrays();
+  const std::int64_t panel_bytes =
+      round_up(kPanel * format_of(problem).bytes_of(span * kSlice), kLine);
   const std::int64_t sums_bytes = plan.block_rows * plan.group_columns * kFloat;
 
   WorkerScratch& scratch = plan.scratch;
@@ -230,9 +245,9 @@ void lay_out_scratch(const Problem& problem, Plan& plan) {
   scratch.scales =
       scratch.bytes + (plan.route->fold != nullptr ? kChunkSlices * kByteSliceLines * kLine : 0);
   scratch.ragged = scratch.scales + (gathers ? panels * span * kPanel : 0);
-  scratch.sums =
-      scratch.ragged +
-      (is_ragged ? round_up(kPanel * format_of(problem).bytes_of(span * kSlice), kLine) : 0);
+  if (has_sides) scratch.ragged += panels * SideEntries(*problem.quantized).bytes_in(span);
+  scratch.packed = scratch.ragged + (is_ragged ? panel_bytes : 0);
+  scratch.sums = scratch.packed + (has_sides && plan.makes_panels ? panels * panel_bytes : 0);
   scratch.total = scratch.sums + (problem.k > plan.segment_slices * kSlice ? sums_bytes : 0);
   scratch.size = scratch.total + sums_bytes;
   if (plan.workers > 1) scratch.size = apart_by_pages(scratch.size);
@@ -252,7 +267,7 @@ bool uses_tiles(const Problem& problem, const Machine& machine) {
 std::int64_t prepared_row_bytes(const Problem& problem, const Machine& machine) {
   const std::int64_t bytes = row_bytes(problem, machine, families_for(problem, machine).panel);
   if (problem.quantize_a != QuantizeA::automatic) return bytes;
-  return std::max(bytes, row_bytes(problem, machine, Family::int8_panel));
+  return std::max(bytes, row_bytes(problem, machine, without_tiles(problem).panel));
 }
 
 // Each band decodes the weights again and makes the threads meet, so bands are as large as memory
@@ -273,7 +288,7 @@ Plan make_plan(const Problem& problem, const Machine& machine, int threads, std:
   Plan plan;
   choose_kernels(problem, machine, plan);
   plan.group_columns = group_columns(problem, machine, plan, threads);
-  cut_depth(machine, plan);
+  cut_depth(problem, machine, plan);
   cut_blocks(problem, machine, threads, cut_bands(problem, capacity, plan), plan);
   lay_out_prepared_a(problem, machine, plan);
   lay_out_scratch(problem, plan);

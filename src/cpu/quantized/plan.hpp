@@ -24,6 +24,7 @@ struct WorkerScratch {
   std::int64_t bytes = 0;   // a panel's chunk, on its way to be folded
   std::int64_t scales = 0;  // those of a span, if they lie apart
   std::int64_t ragged = 0;  // the span of a last panel that lies in place and is not whole
+  std::int64_t packed = 0;  // a span that is packed on its way
   std::int64_t sums = 0;    // of the current segment, from the second on
   std::int64_t total = 0;
   std::int64_t size = 0;
@@ -36,6 +37,7 @@ struct Plan : Blocking {
   std::span<const Kernel> kernels;             // the route's, or fewer if a test forces one
   std::span<const cpu::Kernel> outer_kernels;  // if those stand for them
   Source source = Source::packed;
+  bool makes_panels = false;  // whether weights in place go through read_span()
 
   // Slices are added in order to give a segment, and segments in order to give the result.
   std::int64_t segment_slices = 0;
@@ -61,9 +63,6 @@ struct Plan : Blocking {
   std::int64_t blocks_in(std::int64_t rows) const {
     return core::ceil_div(rows, block_rows) * column_blocks;
   }
-
-  // Whether weights in place go through read_span().
-  bool makes_panels() const { return source != Source::packed && family != Family::int8_dot; }
 
   // The work queue, then prepared A, then the workers' scratch.
   std::int64_t scratch_bytes() const;

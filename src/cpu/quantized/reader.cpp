@@ -4,7 +4,8 @@
 #include <cstring>
 
 #include "core/integers.hpp"
-#include "cpu/quantized/side_scales.hpp"
+#include "cpu/quantized/mxfp4_layouts.hpp"
+#include "cpu/quantized/side_arrays.hpp"
 
 namespace tilemul::cpu::quantized {
 namespace {
@@ -33,7 +34,8 @@ Codes in_blocks(const formats::Format& format, const std::byte* blocks, std::int
 Codes point_at_span(const Weights& weights, const Span& span) {
   if (weights.layout == formats::Layout::packed)
     return {packed_address(weights, span.column, span.slice), kPanel * weights.row_stride};
-  if (has_scales_apart(weights.layout)) return beside_scales({weights}, span.column, span.slice);
+  if (source_of(weights) == Source::beside_scales)
+    return beside_scales({weights}, span.column, span.slice);
   const std::byte* row = weights.data + span.column * weights.row_stride;
   return in_blocks(*weights.format, row + weights.format->bytes_of(span.slice * kSlice),
                    weights.row_stride);
@@ -52,6 +54,27 @@ Codes read_span(const Weights& weights, const Span& span, std::byte* scales, std
         {weights}, {span.column + c, std::min(kPanel, span.columns - c), span.slice, span.slices},
         scales);
   }
+  return codes;
+}
+
+Codes read_span(const Routines& routines, const Weights& weights, const Span& span,
+                const Span& next, std::byte* scales, std::byte* ragged, std::byte* packed) {
+  const std::int64_t panels = core::ceil_div(span.columns, kPanel);
+  Codes codes = point_at_span(weights, span);
+  if (weights.layout != formats::Layout::packed) {
+    if (span.columns < kPanel) copy_ragged_panel(weights, span, ragged, codes);
+    const std::int64_t stride = kPanel * weights.format->bytes_of(span.slices * kSlice);
+    for (std::int64_t panel = 0; panel < panels; ++panel, codes.data += codes.panel_stride) {
+      routines.formats[weights.format->index].f32.interleave(codes, span.slices,
+                                                             packed + panel * stride);
+    }
+    codes = {packed, stride};
+  }
+  const SideEntries entries(weights);
+  codes.scales = scales;
+  codes.scale_stride = entries.bytes_in(span.slices);
+  codes.shift = entries.shift;
+  widen_sides(*routines.f32, weights, span, next, scales);
   return codes;
 }
 

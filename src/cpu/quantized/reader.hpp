@@ -1,5 +1,5 @@
 // Presents weights of any layout to the kernels as whole panels. Codes stay where they lie, except
-// those of a ragged last panel. Scales that lie apart are gathered.
+// those of a ragged last panel and of formats with side arrays. Scales that lie apart are gathered.
 #pragma once
 
 #include <cstddef>
@@ -26,9 +26,10 @@ inline std::byte* packed_address(const Weights& weights, std::int64_t column, st
          kPanel * weights.format->bytes_of(slice * kSlice);
 }
 
-constexpr Source source_of(formats::Layout layout) {
-  if (layout == formats::Layout::packed) return Source::packed;
-  return has_scales_apart(layout) ? Source::beside_scales : Source::blocks;
+constexpr Source source_of(const Weights& weights) {
+  if (weights.layout == formats::Layout::packed || weights.format->has_side_arrays())
+    return Source::packed;
+  return has_scales_apart(weights.layout) ? Source::beside_scales : Source::blocks;
 }
 
 // Of blocks as GGUF stores them, with rows this far apart.
@@ -41,5 +42,10 @@ Codes point_at_span(const Weights& weights, const Span& span);
 // Unless the weights are packed, the span has whole panels or less than one. `scales` needs room
 // for the span's, rounded up to a chunk, and `ragged` for one panel.
 Codes read_span(const Weights& weights, const Span& span, std::byte* scales, std::byte* ragged);
+
+// The same for a format with side arrays, where `scales` needs room for the span's entries. Weights
+// in place are packed to `packed`. `next` is the span that will follow.
+Codes read_span(const Routines& routines, const Weights& weights, const Span& span,
+                const Span& next, std::byte* scales, std::byte* ragged, std::byte* packed);
 
 }  // namespace tilemul::cpu::quantized

@@ -60,8 +60,7 @@ void repair_panel(const core::Problem& problem, const Matrix& row, const Weights
     }
     for (std::int64_t c = 0; c < std::ssize(sums); ++c) {
       if (std::isfinite(sums[c])) continue;
-      for (std::int64_t i = 0; i < tile.blocks(); ++i)
-        format.decode(tile.block(c, i), &b[i * format.block]);
+      tile.decode(c, b.data());
       // A slice at a time, or a large scale would swallow the terms of small ones before it
       // cancels.
       for (std::int64_t k = 0; k < tile.slices() * kSlice; k += kSlice) {
@@ -81,7 +80,7 @@ bool all_finite(std::span<const float> sums) {
 }  // namespace
 
 void repair(const core::Problem& problem, const Block& block, Sums sums) {
-  const Weights weights = problem.quantized->shifted(block.offsets.b, block.offsets.scales);
+  const Weights weights = weights_of(problem, block.offsets);
   for (std::int64_t r = 0; r < block.rows; ++r) {
     const std::span<float> all(sums.data + r * sums.stride, block.columns);
     if (all_finite(all)) continue;

@@ -10,6 +10,10 @@
 
 namespace tilemul::cpu::quantized {
 
+inline formats::QuantizedMatrix weights_of(const core::Problem& problem, const core::Offsets& at) {
+  return problem.quantized->shifted(at.b, at.scales, at.modifiers);
+}
+
 // `sums` are those of the block, which starts on a panel.
 void repair(const core::Problem& problem, const Block& block, Sums sums);
 

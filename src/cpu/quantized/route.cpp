@@ -22,32 +22,43 @@ Routes routes_of(const InstructionSet& isa, const formats::Descriptor& format) {
     routes[static_cast<int>(family)] = route;
   };
 
+  const auto folding = static_cast<int>(folding_of(format));
   if (f32.kernels.empty()) {
-    add(f32_direct, shared.f32->kernels, {.decode = f32.decode, .slice_lines = kByteSliceLines});
-    add(f32_panel, shared.f32->kernels,
-        {.decode = f32.decode, .fold = shared.f32->fold, .slice_lines = kF32SliceLines});
+    const Folder& folder = shared.f32->folders[folding];
+    add(f32_direct, folder.kernels,
+        {.decode = f32.decode, .slice_lines = kByteSliceLines, .excess = f32.excess});
+    add(f32_panel, folder.kernels,
+        {.decode = f32.decode,
+         .fold = folder.fold,
+         .slice_lines = kF32SliceLines,
+         .excess = f32.excess});
   } else {
     add(f32_direct, f32.kernels, {.excess = f32.excess});
     add(f32_panel, f32.kernels,
         {.decode = f32.decode, .slice_lines = kScaledF32SliceLines, .excess = f32.excess});
   }
 
-  add(int8_direct, int8.kernels, {.form = int8.direct_form, .excess = int8.excess});
-  add(int8_dot, int8.kernels, {.form = int8.direct_form, .excess = int8.excess});
-  add(int8_panel, {std::ranges::find(shared.int8->kernels, int8.kind, &Kernel::kind), 1},
-      {.decode = int8.decode,
-       .slice_lines = kByteSliceLines,
-       .form = int8.panel_form,
-       .excess = int8.excess});
+  if (format.is_integer) {
+    add(int8_direct, int8.kernels, {.form = int8.direct_form, .excess = int8.excess});
+    add(int8_dot, int8.kernels, {.form = int8.direct_form, .excess = int8.excess});
+    add(int8_panel, {std::ranges::find(shared.int8->kernels, int8.kind, &Kernel::kind), 1},
+        {.decode = int8.decode,
+         .slice_lines = kByteSliceLines,
+         .form = int8.panel_form,
+         .excess = int8.excess});
+  }
 
   const Bf16Routines* bf16 = isa.quantized_bf16;
   if (bf16 != nullptr && format.is_exact_in_bf16) {
     add(bf16_direct, bf16->kernels, {.excess = f32.excess});
     add(bf16_panel, bf16->kernels,
         {.decode = bf16->decode, .slice_lines = kBf16SliceLines, .excess = f32.excess});
-  } else if (bf16 != nullptr && bf16->fold != nullptr) {
+  } else if (bf16 != nullptr && bf16->folds[folding] != nullptr) {
     add(bf16_panel, bf16->kernels,
-        {.decode = f32.decode, .fold = bf16->fold, .slice_lines = kBf16SliceLines});
+        {.decode = f32.decode,
+         .fold = bf16->folds[folding],
+         .slice_lines = kBf16SliceLines,
+         .excess = f32.excess});
   }
   return routes;
 }

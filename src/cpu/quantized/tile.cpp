@@ -3,7 +3,8 @@
 #include <algorithm>
 #include <cstring>
 
-#include "cpu/quantized/side_scales.hpp"
+#include "cpu/quantized/mxfp4_layouts.hpp"
+#include "cpu/quantized/side_arrays.hpp"
 #include "formats/list.hpp"
 
 namespace tilemul::cpu::quantized {
@@ -21,8 +22,10 @@ Tile::Tile(const formats::Descriptor& format, std::int64_t n, std::int64_t k, st
       span_{row, std::min(kPanel, n - row), slice, std::min(kChunkSlices, k / kSlice - slice)} {}
 
 void Tile::read(const Weights& from) {
+  source_ = &from;
   if (from.layout == Layout::packed) return unpack(packed_address(from, span_.column, span_.slice));
-  if (has_scales_apart(from.layout)) return read_side_layout({from}, span_, block(0), kRowBytes);
+  if (source_of(from) == Source::beside_scales)
+    return read_side_layout({from}, span_, block(0), kRowBytes);
   const std::byte* first = from.data + format_.bytes_of(span_.slice * kSlice);
   for (std::int64_t r = 0; r < rows(); ++r) {
     std::memcpy(block(r), first + (span_.column + r) * from.row_stride,
@@ -31,15 +34,24 @@ void Tile::read(const Weights& from) {
 }
 
 void Tile::write(const Weights& to, const F32Decoding& decoding) {
+  if (format_.has_side_arrays()) copy_sides(*source_, to, span_);
   if (to.layout == Layout::packed) {
     return decoding.interleave(as_panel(), blocks(), packed_address(to, span_.column, span_.slice));
   }
-  if (has_scales_apart(to.layout)) return write_side_layout({to}, span_, n_, block(0), kRowBytes);
+  if (source_of(to) == Source::beside_scales)
+    return write_side_layout({to}, span_, n_, block(0), kRowBytes);
   std::byte* first = to.data + format_.bytes_of(span_.slice * kSlice);
   for (std::int64_t r = 0; r < rows(); ++r) {
     std::memcpy(first + (span_.column + r) * to.row_stride, block(r),
                 blocks() * format_.block_bytes);
   }
+}
+
+void Tile::decode(std::int64_t row, double* values) {
+  for (std::int64_t i = 0; i < blocks(); ++i)
+    format_.decode(block(row, i), values + i * format_.block);
+  if (!format_.has_side_arrays()) return;
+  apply_sides(*source_, span_.column + row, span_.slice, {values, values + slices() * kSlice});
 }
 
 Codes Tile::as_panel() {

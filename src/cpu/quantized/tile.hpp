@@ -1,5 +1,6 @@
 // A panel's chunk of weights, free of any layout: it holds blocks as GGUF stores them. Every
-// conversion, packing included, is a read and a write of such tiles.
+// conversion, packing included, is a read and a write of such tiles. Side arrays stay where they
+// are.
 #pragma once
 
 #include <array>
@@ -19,8 +20,10 @@ class Tile {
   Tile(const formats::Descriptor& format, std::int64_t n, std::int64_t k, std::int64_t row,
        std::int64_t slice);
 
-  void read(const Weights& from);
+  void read(const Weights& from);  // which must outlive the tile
   void write(const Weights& to, const F32Decoding& decoding);
+  // A row's weights, exactly, by the format's scalar definition.
+  void decode(std::int64_t row, double* values);
   // Zeros fill it up.
   Codes as_panel();
 
@@ -37,6 +40,7 @@ class Tile {
   const formats::Descriptor& format_;
   std::int64_t n_;
   Span span_;
+  const Weights* source_ = nullptr;
   std::array<std::array<std::byte, kRowBytes>, kPanel> rows_;
 };
 

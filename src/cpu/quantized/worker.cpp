@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "cpu/quantized/mxfp4_layouts.hpp"
 #include "cpu/quantized/repair.hpp"
-#include "cpu/quantized/side_scales.hpp"
 
 namespace tilemul::cpu::quantized {
 namespace {
@@ -50,14 +50,14 @@ void Worker::compute(const Block& block, const std::byte* prepared) const {
   const std::int64_t end = block.column + block.columns;
   for (Block group = block; group.column < end; group.column += group.columns) {
     group.columns = std::min(plan_.group_columns, end - group.column);
-    if (plan_.makes_panels() && group.columns > kPanel)
+    if (plan_.makes_panels && group.columns > kPanel)
       group.columns = core::round_down(group.columns, kPanel);
     compute_group(group, prepared);
   }
 }
 
 void Worker::compute_group(const Block& group, const std::byte* prepared) const {
-  const Weights weights = problem_.quantized->shifted(group.offsets.b, group.offsets.scales);
+  const Weights weights = weights_of(problem_, group.offsets);
   const Sums total{reinterpret_cast<float*>(scratch_ + plan_.scratch.total), plan_.group_columns};
   const Sums later{reinterpret_cast<float*>(scratch_ + plan_.scratch.sums), plan_.group_columns};
   const std::int64_t slices = problem_.k / kSlice;
@@ -96,8 +96,17 @@ void Worker::find_weights(const Weights& weights, const Span& span, Strip& strip
     strip.b = point_at_span(weights, span);
     return;
   }
-  strip.b =
-      read_span(weights, span, scratch_ + plan_.scratch.scales, scratch_ + plan_.scratch.ragged);
+  std::byte* scales = scratch_ + plan_.scratch.scales;
+  std::byte* ragged = scratch_ + plan_.scratch.ragged;
+  if (weights.format->has_side_arrays()) {
+    Span next{span.column, span.columns, span.slice + span.slices, span.slices};
+    if (next.slice == problem_.k / kSlice)
+      next = {span.column + span.columns, span.columns, 0, span.slices};
+    strip.b = read_span(*isa_.quantized, weights, span, next, scales, ragged,
+                        scratch_ + plan_.scratch.packed);
+  } else {
+    strip.b = read_span(weights, span, scales, ragged);
+  }
   aim_prefetches(weights, span, strip);
 }
 
@@ -115,9 +124,9 @@ void Worker::aim_prefetches(const Weights& weights, const Span& span, Strip& str
   const std::uintptr_t here = reinterpret_cast<std::uintptr_t>(weights.data) +
                               span.column * weights.row_stride + panel_bytes(span.slice);
   const std::int64_t next = span.column + strip.panels * kPanel;
-  if (plan_.source == Source::packed) {
+  if (problem_.b_is_packed) {
     strip.ahead = {here, stride, panel_bytes(slices - span.slice)};
-    strip.jump = (strip.panels - 1) * stride;
+    strip.jump = strip.panels * stride - panel_bytes(slices);
     if (!plan_.route->decodes()) return;
     const std::int64_t left = slices - span.slice - span.slices;
     strip.ahead.address += panel_bytes(span.slices) + (left == 0 ? strip.jump : 0);
@@ -148,6 +157,8 @@ void Worker::decode(Strip& strip) const {
       Codes chunk = from;
       chunk.data += panel * from.panel_stride +
                     columns_in_step * problem_.quantized->format->bytes_of(first * kSlice);
+      chunk.scales += panel * from.scale_stride;
+      chunk.k = static_cast<int>(first * kSlice);
       from_source(chunk, 1, slices, bytes);
       route.fold({bytes}, 1, slices,
                  scratch_ + panel * strip.b.panel_stride + first * route.slice_lines * kLine);

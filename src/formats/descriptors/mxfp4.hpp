@@ -21,7 +21,7 @@ struct Definition {
                                   .least = -12,
                                   .most = 12,
                                   .is_exact_in_bf16 = true,
-                                  .has_side_arrays = true};
+                                  .has_more_layouts = true};
 
   static double value(Block block, int i) {
     const int code = block.field(kCodes, i);

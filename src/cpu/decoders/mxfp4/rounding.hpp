@@ -115,21 +115,4 @@ void dequantize_mxfp4(const std::byte* from, std::int64_t blocks, float* values)
   }
 }
 
-// For layouts whose bytes hold neighbouring weights, it is A that is reordered.
-template <class Isa>
-void split_pairs(float* values, std::int64_t slices) {
-  constexpr int kVectors = Slices<Isa>::kVectors;
-  for (float* slice = values; slice != values + slices * kSlice; slice += kSlice) {
-    typename Isa::Vec vectors[kVectors];
-    TILEMUL_UNROLL for (int v = 0; v < kVectors; ++v) {
-      vectors[v] = load_floats<Isa>(slice + v * Isa::kLanes);
-    }
-    TILEMUL_UNROLL for (int v = 0; v < kVectors / 2; ++v) {
-      Isa::split_pairs(vectors[2 * v], vectors[2 * v + 1]);
-      store_floats<Isa>(slice + v * Isa::kLanes, vectors[2 * v]);
-      store_floats<Isa>(slice + kSlice / 2 + v * Isa::kLanes, vectors[2 * v + 1]);
-    }
-  }
-}
-
 }  // namespace tilemul::cpu::quantized::kernels

@@ -5,7 +5,7 @@
 // Decoder for its Definition, in cpu/decoders/, with functions of a Block:
 //
 //     codes(block, i)       the codes of weights i to i + 3, a byte each
-//     scale(block, group)   these two are exact
+//     scale(block, group)   these two are exact, and not needed with side arrays
 //     offset(block, group)  if the format has offsets
 //
 // Then q is the code less kZero, or else that entry of kValues. Once kernels are unrolled, `i` and
@@ -24,6 +24,7 @@ struct Decoder;
 // What a decoder need not say.
 struct DecoderDefaults {
   static constexpr int kZero = 0;
+  static constexpr float kExcess = 1;  // by which q times the scale is too large
   // Direct kernels for more than one row are what it costs to tune a format.
   static constexpr int kMostDirectRows = 1;
   // It then has counting_scale(block) too: see Int8Sums.
@@ -63,8 +64,14 @@ class Block {
       : stride_(from.column_stride) {
     const std::byte* data = from.data + panel * from.panel_stride;
     words_ = data + column * (S == Source::packed ? 4 : stride_);
-    if constexpr (S == Source::packed)
+    if constexpr (kFormat.has_side_arrays()) {
+      TILEMUL_UNROLL for (int group = 0; group < kSlice / kFormat.group; ++group) {
+        const std::int64_t entry = (from.k + group * kFormat.group) >> from.shift;
+        sides_[group] = from.scales + panel * from.scale_stride + entry * kEntryBytes + column * 4;
+      }
+    } else if constexpr (S == Source::packed) {
       loose_ = data + kFormat.words() * kLine + column * kLoose.size;
+    }
     if constexpr (S == Source::beside_scales)
       loose_ = from.scales + panel * from.scale_stride + column * kLoose.size;
     if constexpr (S == Source::beside_scales &&
@@ -81,6 +88,7 @@ class Block {
     constexpr std::int64_t kBytes = kFormat.block_bytes * (S == Source::packed ? kPanel : 1);
     codes.data += blocks * (S == Source::beside_scales ? codes.block_stride : kBytes);
     if constexpr (S == Source::beside_scales) codes.scales += blocks * kPanel * kLoose.bytes();
+    if constexpr (kFormat.has_side_arrays()) codes.k += static_cast<int>(blocks) * kSlice;
   }
 
   TILEMUL_INLINE Bits word(int offset) const {
@@ -148,13 +156,30 @@ class Block {
     }
   }
 
-  TILEMUL_INLINE Vec scale(int group) const { return Own::scale(*this, group); }
-  TILEMUL_INLINE Vec offset(int group) const { return Own::offset(*this, group); }
+  TILEMUL_INLINE Vec scale(int group) const {
+    if constexpr (kFormat.has_side_arrays()) {
+      return load_as<Isa, Vec>(sides_[group]);
+    } else {
+      return Own::scale(*this, group);
+    }
+  }
+
+  TILEMUL_INLINE Vec offset(int group) const {
+    if constexpr (kFormat.has_side_arrays()) {
+      return less_zero(group) * scale(group);
+    } else {
+      return Own::offset(*this, group);
+    }
+  }
+
+  // With side arrays, what takes the zero point off q.
+  TILEMUL_INLINE Vec less_zero(int group) const { return load_as<Isa, Vec>(sides_[group] + kLine); }
 
  private:
   using Own = Decoder<Definition>;
 
   static constexpr formats::LooseFields kLoose = kFormat.loose;
+  static constexpr std::int64_t kEntryBytes = side_entry_bytes(kFormat);
   // Larger blocks are transposed as their words come up.
   static constexpr bool kHoldsWords = S != Source::packed && kFormat.words() == 4;
 
@@ -167,18 +192,22 @@ class Block {
 
   const std::byte* words_;
   const std::byte* loose_ = nullptr;
+  const std::byte* sides_[2] = {};
   std::int64_t stride_;
   Bits held_[4];
 };
 
-// An array of make(source) for each constant source() that the format has.
+// An array of make(source) for each constant source() that the format has. With side arrays the
+// frame packs weights on their way, which halves the code.
 template <class Definition, class Make>
 constexpr auto by_source(const Make& make) {
   using enum Source;
   const auto first = make(std::integral_constant<Source, packed>{});
   BySource<std::remove_const_t<decltype(first)>> all{first};
-  all[static_cast<int>(blocks)] = make(std::integral_constant<Source, blocks>{});
-  if constexpr (Definition::kFormat.has_side_arrays) {
+  if constexpr (!Definition::kFormat.has_side_arrays()) {
+    all[static_cast<int>(blocks)] = make(std::integral_constant<Source, blocks>{});
+  }
+  if constexpr (Definition::kFormat.has_more_layouts) {
     all[static_cast<int>(beside_scales)] = make(std::integral_constant<Source, beside_scales>{});
   }
   return all;

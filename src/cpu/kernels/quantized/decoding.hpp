@@ -25,7 +25,8 @@ constexpr Int8Decoding int8_decoding_with(std::span<const Kernel> kernels) {
                         .decode = {},
                         .kind = kKind,
                         .direct_form = Int8Direct<Isa, Definition>::kForm,
-                        .panel_form = Int8Panel<Isa, kKind>::kForm};
+                        .panel_form = Int8Panel<Isa, kKind>::kForm,
+                        .excess = Decoder<Definition>::kExcess};
   if constexpr (MultipliesMatrices<Isa>) {
     decoding.decode = decodes<Isa, Definition, ToSquaresPanel<Isa, Definition>>();
   } else {
@@ -41,13 +42,19 @@ struct F32Table {
   static constexpr F32Decoding kDecoding{
       .kernels = {},
       .decode = decodes<Isa, Definition, ToScaledBytes<Isa, Definition>>(),
-      .interleave = interleave<Isa, Definition>};
+      .interleave = interleave<Isa, Definition>,
+      .excess = Decoder<Definition>::kExcess * ToScaledBytes<Isa, Definition>::kExcess};
 };
 
 template <class Isa, class Definition>
 struct Int8Table {
   static constexpr auto kKernels = int8_direct_kernels<Isa, Definition>();
   static constexpr Int8Decoding kDecoding = int8_decoding_with<Isa, Definition>(kKernels);
+};
+
+template <class Isa, class Definition>
+requires(!Definition::kFormat.is_integer) struct Int8Table<Isa, Definition> {
+  static constexpr Int8Decoding kDecoding{};
 };
 
 }  // namespace tilemul::cpu::quantized::kernels

@@ -27,6 +27,7 @@ template <class Isa>
 constexpr Kind as_seen_by(Kind kind) {
   kind.is_wide = kind.is_wide && SumsIn16Bits<Isa>;
   kind.counts_in_scales = kind.counts_in_scales && Isa::kSumsAreInt32;
+  kind.has_long_scales = kind.has_long_scales && Isa::kSumsAreInt32 && !MultipliesByLane<Isa>;
   return kind;
 }
 
@@ -38,7 +39,8 @@ constexpr Kind kind_of() {
       {.group = kFormat.group,
        .has_offsets = kFormat.has_offsets,
        .is_wide = overflows_16_bits(kFormat.group, kFormat.least - kCentre, kFormat.most - kCentre),
-       .counts_in_scales = Decoder<Definition>::kScalesArePowersOfTwo});
+       .counts_in_scales = Decoder<Definition>::kScalesArePowersOfTwo,
+       .has_long_scales = kFormat.has_side_arrays()});
 }
 
 // How a group's integer sums become floats.
@@ -46,13 +48,15 @@ constexpr Kind kind_of() {
 // Sums of 32 bits need no conversion. They start from the bits of a float whose last place is 1, so
 // they count in its mantissa, and the multiply-add that scales them also takes that float away. If
 // the scale is a power of two, they start from a float whose last place is the scale itself, and
-// one subtraction does it all.
+// one subtraction does it all. A long scale, which may use all 24 bits, would round its product
+// with that float, so there the sums are converted.
 template <class Isa, Kind K>
 struct Int8Sums {
   using Vec = typename Isa::Vec;
   using Bits = typename Isa::Bits;
   static constexpr float kCounter = 0x1.8p23F;  // with room for sums of either sign
-  static constexpr std::uint32_t kBase = Isa::kSumsAreInt32 && !K.counts_in_scales ? 0x4B400000 : 0;
+  static constexpr std::uint32_t kBase =
+      Isa::kSumsAreInt32 && !K.counts_in_scales && !K.has_long_scales ? 0x4B400000 : 0;
   // Whether neither side has a bias to cancel.
   static constexpr bool kIsSigned = MultipliesByLane<Isa> || K.is_wide;
 
@@ -61,7 +65,7 @@ struct Int8Sums {
     Vec of_counter;
   };
 
-  // The product is exact, since a scale has at most 19 significant bits.
+  // The product is exact, since a scale that is not long has at most 19 significant bits.
   TILEMUL_INLINE static Scales scales_from(Vec scale) { return {scale, scale * -kCounter}; }
 
   TILEMUL_INLINE static Bits start(Bits cancelling, Vec scale) {
@@ -73,6 +77,9 @@ struct Int8Sums {
       return reinterpret_cast<Vec>(sums) - scales.scale;
     } else if constexpr (MultipliesByLane<Isa>) {  // whose multiply-add would need a copy first
       return (reinterpret_cast<Vec>(sums) - kCounter) * scales.scale;
+    } else if constexpr (K.has_long_scales) {
+      return __builtin_convertvector(reinterpret_cast<typename Isa::Ints>(sums), Vec) *
+             scales.scale;
     } else if constexpr (Isa::kSumsAreInt32) {
       return Isa::fma(reinterpret_cast<Vec>(sums), scales.scale, scales.of_counter);
     } else {
@@ -138,7 +145,6 @@ class Int8Slice {
   using Sums = Int8Sums<Isa, K>;
   static constexpr int kGroupSteps = K.group / 4;
   static constexpr Int8Form kForm = kFormOf<Isa, K>;
-  static_assert(!kForm.has_signs || !kForm.has_sums);
 
   TILEMUL_INLINE Bits start(int r, int v, int group) const {
     const std::byte* in_a = a_[r] + kForm.start(group);

@@ -38,8 +38,6 @@ concept DecodesWeights = requires(const std::byte* address, typename Isa::Vec fl
   { Isa::look_up(ByteTable{}, bits) } -> std::same_as<typename Isa::Bytes>;
   // Signed byte i of each lane, times 2^24: it becomes a float fastest from the top of its lane.
   { Isa::byte_to_float(bytes, 0) } -> std::same_as<typename Isa::Vec>;
-  // Moves the even elements to the first, and the odd ones to the second.
-  Isa::split_pairs(floats, floats);
   // It stays where it is written, and keeps the sum in its register.
   Isa::fma_in_place(floats, floats, floats);
   Isa::min(ints, ints);

@@ -72,7 +72,7 @@ struct ToInt8 {
   Vec operands;  // of round()
 };
 
-// Fills in a slice's starts and sums from its signed bytes, or with signs from the negative ones.
+// Fills in a slice's starts and sums from the signed bytes that it holds.
 template <class Isa>
 TILEMUL_INLINE void sum_groups(const Int8Form& form, float scale, std::byte* slice) {
   using Shorts = std::int16_t __attribute__((vector_size(16)));
@@ -108,7 +108,6 @@ void round_a(const float* values, std::int64_t slices, const Int8Form& given, st
   using Some = Slices<Isa>;
   const Int8Form form = given;  // the stores cannot alias this
   const auto flip = add_to_bytes<Isa>(typename Isa::Bytes{}, form.is_unsigned ? 128 : 0);
-  const bool needs_sums = form.has_sums || form.has_signs || form.bias_of_weights != 0;
   for (std::int64_t first = 0; first < slices; first += Some::kAtOnce) {
     const auto largest = Some::largest_of(values, first, slices);
     const Rounding rounding(largest);
@@ -119,15 +118,20 @@ void round_a(const float* values, std::int64_t slices, const Int8Form& given, st
       TILEMUL_UNROLL for (int part = 0; part < Some::kParts; ++part) {
         const float* from = values + (first + i) * kSlice + part * Some::kInPart * Isa::kLanes;
         parts[part] = Rounding::round(from, rounding.operands[i]);
-        const typename Isa::Bytes signs = parts[part] < 0;
-        Some::store_part(to, part, form.has_signs ? parts[part] & signs : parts[part]);
-        if (!form.has_signs) continue;
-        Some::store_part(to + form.signs(), part, signs);
-        parts[part] = (parts[part] ^ signs) - signs;
+        Some::store_part(to, part, parts[part]);
       }
       const float scale = scales[i];
       std::memcpy(to + Int8Form::kScale, &scale, sizeof scale);
-      if (needs_sums) sum_groups<Isa>(form, scale, to);
+      if (form.has_sums || form.bias_of_weights != 0) sum_groups<Isa>(form, scale, to);
+      if (form.has_signs) {  // whose starts follow from the negative bytes alone
+        TILEMUL_UNROLL for (int part = 0; part < Some::kParts; ++part) {
+          const typename Isa::Bytes signs = parts[part] < 0;
+          Some::store_part(to, part, parts[part] & signs);
+          Some::store_part(to + form.signs(), part, signs);
+          parts[part] = (parts[part] ^ signs) - signs;
+        }
+        sum_groups<Isa>({.groups = form.groups, .has_signs = true}, scale, to);
+      }
       TILEMUL_UNROLL for (int part = 0; part < Some::kParts; ++part) {
         Some::store_part(to, part, parts[part] ^ flip);
       }

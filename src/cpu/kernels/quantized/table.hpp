@@ -11,12 +11,20 @@
 namespace tilemul::cpu::quantized::kernels {
 
 // Those that some format has.
-inline constexpr std::array kKinds{Kind{},
-                                   Kind{.counts_in_scales = true},
-                                   Kind{.is_wide = true},
-                                   Kind{.has_offsets = true},
-                                   Kind{.group = 16},
-                                   Kind{.group = 16, .has_offsets = true}};
+inline constexpr std::array kKinds{
+    Kind{},
+    Kind{.counts_in_scales = true},
+    Kind{.is_wide = true},
+    Kind{.has_offsets = true},
+    Kind{.group = 16},
+    Kind{.group = 16, .has_offsets = true},
+    Kind{.has_long_scales = true},
+    Kind{.is_wide = true, .has_long_scales = true},
+    Kind{.has_offsets = true, .has_long_scales = true},
+    Kind{.has_offsets = true, .is_wide = true, .has_long_scales = true},
+    Kind{.group = 16, .has_long_scales = true},
+    Kind{.group = 16, .has_offsets = true, .has_long_scales = true},
+    Kind{.group = 16, .has_offsets = true, .is_wide = true, .has_long_scales = true}};
 
 template <class Isa>
 constexpr bool has_panel_kernel(Kind kind) {
@@ -97,12 +105,12 @@ constexpr Kernel outer_kernels_as(Family family) {
   return {family, std::size(Isa::kOuterPanels), std::end(Isa::kOuterPanels)[-1] * int{kPanel}, {}};
 }
 
-template <class Isa>
+template <class Isa, Folding F>
 inline constexpr auto kFoldingKernels =
     joined(list_of<std::size(Isa::kF32DirectPanels)>([](auto i) {
              constexpr int kPanels = Isa::kF32DirectPanels[i()];
              return Kernel{Family::f32_direct, i() + 1, kPanels * kPanel,
-                           on_decoded(folding_strip<Isa, i() + 1, kPanels>)};
+                           on_decoded(folding_strip<Isa, F, i() + 1, kPanels>)};
            }),
            std::array{outer_kernels_as<Isa>(Family::f32_panel)});
 
@@ -111,9 +119,15 @@ inline constexpr auto kInt8PanelKernels = list_of<kKinds.size()>([](auto i) {
   return int8_panel_kernel<Isa, as_seen_by<Isa>(kKinds[i()])>();
 });
 
+template <class Isa, Folding F>
+inline constexpr Folder kFolder{kFoldingKernels<Isa, F>, fold_to_f32<Isa, F>};
+
 template <DecodesWeights Isa>
 constexpr F32Routines f32_routines() {
-  return {.kernels = kFoldingKernels<Isa>, .fold = fold_to_f32<Isa>, .rescale = rescale<Isa>};
+  using enum Folding;
+  return {.folders = {kFolder<Isa, offset>, kFolder<Isa, zero>, kFolder<Isa, e4m3>},
+          .widen_side = side_wideners<Isa>(),
+          .rescale = rescale<Isa>};
 }
 
 template <MultipliesBytes Isa>

@@ -1,4 +1,4 @@
-#include "cpu/quantized/side_scales.hpp"
+#include "cpu/quantized/mxfp4_layouts.hpp"
 
 #include <array>
 
@@ -88,7 +88,7 @@ Codes beside_scales(const Mxfp4Matrix& weights, std::int64_t column, std::int64_
           .column_stride = weights.layout == Layout::aiter ? kCodeBytes : weights.row_stride,
           .block_stride = weights.block_stride(),
           .scales = weights.scale_row(column) + weights.scale_offset(slice),
-          .scale_stride = weights.scale_row_stride};
+          .scale_stride = weights.scales.row_stride};
 }
 
 // Rows of a panel are evenly spaced in every layout.
@@ -104,7 +104,7 @@ void gather_side_scales(const Mxfp4Matrix& weights, const Span& panel, std::byte
       unshuffle_aiter_scales(first + weights.scale_offset(span.slice + b), column / kPanel % 2 == 1,
                              to + b * kPanel);
     }
-  } else if (weights.layout == Layout::standard && weights.scale_block_stride == 1 &&
+  } else if (weights.layout == Layout::standard && weights.scales.group_stride == 1 &&
              columns == kPanel) {
     for (; b + kChunkSlices <= span.slices; b += kChunkSlices) {
       transpose_scales(first + span.slice + b, stride, to + b * kPanel,
