@@ -10,6 +10,7 @@ FORMS = {
     "plain": {"pack": False},
     "mxfp4": {"weights": "mxfp4", "quantize_a": "int8"},
     "mxfp4-in-place": {"weights": "mxfp4", "pack": False},
+    "q8_0": {"weights": "q8_0", "quantize_a": "auto"},
 }
 every_form = pytest.mark.parametrize("options", FORMS.values(), ids=FORMS)
 
@@ -28,3 +29,14 @@ def llama(**options):
 
 X = torch.randn(2, 3, 32, generator=torch.Generator().manual_seed(1))
 IDS = torch.arange(12).view(2, 6)
+
+
+def twin_of(model, stock):
+    """`stock`, with the values that the converted model's weights stand for."""
+    with torch.no_grad():
+        for (name, plain), (own, weight) in zip(
+            stock.named_parameters(), model.named_parameters(), strict=True
+        ):
+            assert name == own
+            plain.copy_(weight)
+    return stock

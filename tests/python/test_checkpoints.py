@@ -172,7 +172,7 @@ def test_transformers_options(tmp_path):
         with pytest.raises(ValueError, match="single device"):
             from_pretrained(tmp_path / "inner", device_map=places, offload_folder=tmp_path / "disk")
     llama().save_pretrained(tmp_path / "floats")
-    with pytest.raises(ValueError, match="no MXFP4 weights"):
+    with pytest.raises(ValueError, match=r"none of the weights .* they are floats"):
         from_pretrained(tmp_path / "floats", quantize_a="int8")
 
 

@@ -190,19 +190,14 @@ def test_what_is_left_is_named_with_its_reason():
     assert "mxfp4" in repr(model.twice)
 
 
-@pytest.mark.parametrize(
-    ("config", "kind", "names"),
-    [
-        (transformers.GPT2Config(vocab_size=99, n_embd=64, n_layer=1, n_head=2, n_positions=8),
-         "Conv1D", ("c_attn.weight", "c_proj.weight", "c_fc.weight")),
-        (transformers.Qwen3MoeConfig(
-            vocab_size=99, hidden_size=64, num_hidden_layers=1, num_attention_heads=2, head_dim=32,
-            num_key_value_heads=2, num_experts=8, moe_intermediate_size=64),
-         "Qwen3MoeExperts", ("gate_up_proj", "down_proj")),
-    ],
-)  # fmt: skip
-def test_large_weights_of_other_modules_are_named_with_their_share(config, kind, names):
-    model = transformers.AutoModelForCausalLM.from_config(config)
+def test_large_weights_of_other_modules_are_named_with_their_share():
+    sizes = {"hidden_size": 64, "intermediate_size": 64, "intermediate_size_mlp": 64}
+    config = transformers.Llama4TextConfig(
+        vocab_size=99, num_hidden_layers=1, num_attention_heads=2, num_key_value_heads=2,
+        head_dim=32, num_local_experts=4, **sizes,
+    )  # fmt: skip
+    model = transformers.Llama4ForCausalLM(config)  # whose experts have an interface of their own
+    kind, names = "Llama4TextExperts", ("experts.gate_up_proj", "experts.down_proj")
     left = {name: p.numel() for name, p in model.named_parameters() if name.endswith(names)}
     share = sum(left.values()) / model.num_parameters()
     with pytest.warns(UserWarning, match="did not fully convert") as caught:

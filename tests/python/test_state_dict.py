@@ -24,7 +24,9 @@ def test_state_dict_round_trips_through_safetensors(tmp_path, options):
     source, target = convert(mlp(0), **options), convert(mlp(1), **options)
     save_file(source.state_dict(), tmp_path / "state")
     state = load_file(tmp_path / "state")
-    if "weights" in options:
+    if options.get("weights") == "q8_0":
+        assert state["0.weight_blocks"].shape == (64, 1, 34)
+    elif "weights" in options:
         assert state["0.weight_blocks"].shape == (64, 1, 16)
         assert state["2.weight_scales"].shape == (5, 2)
     else:
@@ -200,7 +202,7 @@ def test_a_stock_model_takes_floats_and_refuses_mxfp4(assign):
     state = convert(mlp(0), weights="mxfp4").state_dict()
     with pytest.raises(RuntimeError, match=r"size mismatch for 0\.weight"):
         mlp(1).load_state_dict(state, strict=False, assign=assign)
-    with pytest.raises(RuntimeError, match=r"0\.weight: it is MXFP4"):
+    with pytest.raises(RuntimeError, match=r"0\.weight: it is mxfp4"):
         source.load_state_dict(state, strict=False, assign=assign)
 
 

@@ -14,7 +14,14 @@ from tilemul._formats import Form
 from tilemul._library import Weights
 from tilemul._packed import Packed
 from tilemul._torch.library import DTYPES, FLOATS
-from tilemul._torch.shortcuts import SEES_TRACERS, may_have_tangents, needs_operator, quick_apply
+from tilemul._torch.shortcuts import (
+    SEES_TRACERS,
+    is_profiling,
+    may_have_tangents,
+    needs_operator,
+    profiled,
+    quick_apply,
+)
 from tilemul._torch.tokens import weights_for
 from tilemul._types import NAMES
 
@@ -50,12 +57,13 @@ def multiply(
         if a_rows is not None:  # the operator takes none, so the graph copies the rows
             a = a.index_select(int(settings[2]), a_rows)
         return _traced(a, b, bias, index, settings, out, code)
+    run = profiled(compute, index is not None, a, b) if is_profiling() else compute
     if torch.is_grad_enabled() and any(map(_needs_grad, (a, b, bias, out))):
         if out is not None:
             raise ValueError("out cannot be used where a tensor requires grad: use torch.no_grad()")
         arguments = (a, b, bias, index, settings, None, code, False, a_rows)
-        return without_gradient(compute, arguments, a, b, bias)
-    return compute(a, b, bias, index, settings, out, code, False, a_rows)
+        return without_gradient(run, arguments, a, b, bias)
+    return run(a, b, bias, index, settings, out, code, False, a_rows)
 
 
 def _needs_grad(x: object) -> bool:

@@ -8,7 +8,9 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
-from torch.autograd import forward_ad
+from torch import is_grad_enabled
+from torch.autograd import forward_ad, profiler
+from torch.compiler import is_dynamo_compiling
 
 
 def _perhaps() -> bool:
@@ -18,6 +20,8 @@ def _perhaps() -> bool:
 _dispatch_modes = getattr(torch._C, "_len_torch_dispatch_stack", _perhaps)
 _transforms_are_active = getattr(torch._C, "_are_functorch_transforms_active", _perhaps)
 _is_jit_tracing = getattr(torch.jit, "is_tracing", lambda: False)
+_has_tracer = getattr(torch._C, "_is_tracing", _perhaps)
+_any_autocast = getattr(torch._C, "_is_any_autocast_enabled", _perhaps)
 
 # Whether `needs_operator` can tell, or says yes to be safe.
 SEES_TRACERS = _perhaps not in (_dispatch_modes, _transforms_are_active)
@@ -33,8 +37,40 @@ def needs_operator() -> bool:
     )
 
 
+def is_plain_inference() -> bool:
+    """Whether no part of PyTorch has any interest in a call. It asks all at once, and cheaply."""
+    return not (
+        is_dynamo_compiling()
+        or is_grad_enabled()
+        or _dispatch_modes()
+        or _transforms_are_active()
+        or _has_tracer()
+        or _any_autocast()
+        or getattr(forward_ad, "_current_level", 0) >= 0
+        or getattr(profiler, "_is_profiler_enabled", True)
+    )
+
+
 def may_have_tangents() -> bool:
     return getattr(forward_ad, "_current_level", 0) >= 0
+
+
+def is_profiling() -> bool:
+    return getattr(profiler, "_is_profiler_enabled", True)
+
+
+def profiled(function: Callable[..., Any], gathers: bool, *operands: Any) -> Callable[..., Any]:
+    """Makes a direct call an event of torch.profiler, which otherwise sees only operators."""
+    name = "tilemul.gather_matmul" if gathers else "tilemul.matmul"
+    # The public way records no shapes, and takes longer than a small product.
+    quick = getattr(getattr(torch._C, "_profiler", None), "_RecordFunctionFast", None)
+
+    def run(*arguments: Any) -> Any:
+        tensors = [x for x in operands if isinstance(x, torch.Tensor)]
+        with quick(name, tensors) if quick else profiler.record_function(name):
+            return function(*arguments)
+
+    return run
 
 
 def current_stream(gpu: int) -> int:

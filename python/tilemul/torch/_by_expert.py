@@ -13,11 +13,17 @@ from tilemul._torch.library import DTYPES
 
 
 def multiply_by_expert(
-    rows: Tensor, experts: Any, bias: Tensor | None, index: Tensor, settings: Settings, code: int
+    rows: Tensor,
+    experts: Any,
+    bias: Tensor | None,
+    index: Tensor,
+    sources: Tensor | None,
+    settings: Settings,
+    code: int,
 ) -> Tensor:
     """One product for each expert that is chosen. It waits for the GPU, to learn which those are.
 
-    `experts` is packed, or else [E, N, K]. `bias` is [E, N].
+    `experts` is packed, or else [E, N, K]. `bias` is [E, N]. `sources` is `a_rows`.
     """
     if index.device != rows.device:
         raise ValueError(f"index is on {index.device}, but the input is on {rows.device}")
@@ -29,7 +35,7 @@ def multiply_by_expert(
     for expert, _ in groups:
         if not 0 <= expert < count:
             raise ValueError(f"index holds {expert}, but there are {count} experts")
-    inputs = rows.index_select(0, order)
+    inputs = rows.index_select(0, order if sources is None else sources[order])
     outputs = rows.new_empty((len(order), columns), dtype=rows.dtype if code < 0 else DTYPES[code])
     start = 0
     for expert, size in groups:

@@ -7,9 +7,11 @@ from torch import nn
 
 from tilemul._compute import MODE_NAMES
 from tilemul.torch import _format
-from tilemul.torch._layers import Experts, Layer
+from tilemul.torch._layer import Layer
+from tilemul.torch._layers import Experts
 
 METHOD = "tilemul"
+MIXED = "mixed"  # in place of a format or a mode, if the layers differ
 
 
 def record_format(model: nn.Module) -> None:
@@ -23,12 +25,13 @@ def record_format(model: nn.Module) -> None:
         if not isinstance(part, modeling.PreTrainedModel):
             continue
         layers = [layer for layer in part.modules() if isinstance(layer, Layer)]
-        if modes := {layer._mode for layer in layers if layer.writes_headers()}:
+        if modes := {MODE_NAMES[layer._mode] for layer in layers if layer.writes_headers()}:
+            formats = {format for layer in layers for format in layer.formats() if format}
             part.config.quantization_config = {
                 "quant_method": METHOD,
                 "version": _format.VERSION,
-                "format": "mxfp4",
-                "quantize_a": MODE_NAMES[modes.pop()] if len(modes) == 1 else "mixed",
+                "format": formats.pop() if len(formats) == 1 else MIXED,
+                "quantize_a": modes.pop() if len(modes) == 1 else MIXED,
             }
             # By default, saving fuses and permutes some weights back into the form that the model
             # was published in. That makes no sense of blocks and headers.

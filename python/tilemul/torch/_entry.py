@@ -11,22 +11,18 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from tilemul import mxfp4
-from tilemul._packed import Packed, pack
 from tilemul._torch.shortcuts import refuse_raw_access
-from tilemul.torch import _format
+from tilemul.torch import _held
+from tilemul.torch._held import Held
 from tilemul.torch._lazy import ALIASES, Lazy
-from tilemul.torch._rows import Held
-from tilemul.torch._weight import Weight, is_mxfp4, unpacked
+from tilemul.torch._weight import Weight, is_packed
 
 
-def entries_of(weight: Weight) -> list[Tensor]:
-    """One for floats, and one for each of MXFP4's arrays."""
+def entries_of(weight: Weight) -> dict[str, Tensor]:
+    """One for each array of quantised weights, by its name. That of floats has an empty name."""
     source = _Source(weight)
-    if not is_mxfp4(weight):
-        return [Entry(source, 0, weight.shape, weight.dtype)]
-    shapes = _format.shapes_of_arrays(weight.shape)
-    return [Entry(source, index, shape, torch.uint8) for index, shape in enumerate(shapes)]
+    blanks = _held.blanks_of(weight.operand()) if weight.format else {"": weight}
+    return {name: Entry(source, name, x.shape, x.dtype) for name, x in blanks.items()}
 
 
 class _Source:
@@ -35,7 +31,9 @@ class _Source:
     def __init__(self, weight: Weight) -> None:
         self.device = weight.device
         self._weight: Tensor = weight
-        self._form = self._form_now()
+        self._dtype, self._transposed = weight.dtype, weight.transposed
+        self._is_packed = is_packed(weight)
+        self._form = self._form_of(weight)
         self._held = weight.operand()
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "_Source":
@@ -46,49 +44,48 @@ class _Source:
             self._held = weight.operand()
         return self._held
 
-    def read(self, index: int) -> Tensor:
+    def read(self, name: str) -> Tensor:
         """A copy that the caller may change."""
-        held = self.held()
-        array = self._arrays(held)[index]
-        return array if isinstance(held, Packed) else array.clone()
+        if not name:
+            floats = _held.floats_of(self.held(), self._dtype)
+            return floats.mT.contiguous() if self._transposed else floats
+        array = _held.arrays_of(self.held())[name]
+        return array if self._is_packed and name != "order" else array.clone()
 
-    def write(self, index: int, values: Tensor) -> None:
+    def write(self, name: str, values: Tensor) -> None:
         held = self.held()
-        new: Any = values
-        if self._form == ("mxfp4", self.device):
-            arrays = self._arrays(held)
-            arrays[index] = values
-            new = mxfp4.Tensor(*arrays)
-        self._held = pack(new, trans_b=True) if isinstance(held, Packed) else new
+        new: Any = values.mT if self._transposed and not name else values
+        if storage := _held.storage_of(held):
+            new = _held.from_arrays(storage, _held.arrays_of(held) | {name: values})
+        self._held = _held.packed(new) if self._is_packed else new
         if (weight := self._followed()) is not None:
-            weight.take_values_of(Weight(self._held, weight.dtype))
+            weight.take_values_of(Weight(self._held, weight.dtype, self._transposed))
 
-    def _form_now(self) -> tuple[object, torch.device]:
-        return "mxfp4" if is_mxfp4(self._weight) else self._weight.dtype, self._weight.device
+    @staticmethod
+    def _form_of(weight: Weight) -> tuple[object, ...]:
+        storage = _held.storage_of(weight.operand())
+        return storage or weight.dtype, weight.device, is_packed(weight)
 
     def _followed(self) -> Weight | None:
         weight = self._weight
-        return weight if isinstance(weight, Weight) and self._form_now() == self._form else None
-
-    @staticmethod
-    def _arrays(held: Held) -> list[Tensor]:
-        values = unpacked(held)
-        return _format.arrays_of(values) if isinstance(values, mxfp4.Tensor) else [values]
+        return (
+            weight if isinstance(weight, Weight) and self._form_of(weight) == self._form else None
+        )
 
 
 class Entry(Lazy):
     """Its copies and its pickles are plain tensors."""
 
     _source: _Source
-    _index: int
+    _array: str
     _kept: tuple[Held, Tensor] | None
 
     @staticmethod
     def __new__(
-        cls, source: _Source, index: int, shape: Sequence[int], dtype: torch.dtype
+        cls, source: _Source, array: str, shape: Sequence[int], dtype: torch.dtype
     ) -> "Entry":
         entry = cls.blank(shape, dtype, source.device)
-        entry._source, entry._index, entry._kept = source, index, None
+        entry._source, entry._array, entry._kept = source, array, None
         refuse_raw_access(entry)
         return entry
 
@@ -105,12 +102,12 @@ class Entry(Lazy):
             super().__setattr__(name, value)
 
     def materialize(self) -> Tensor:
-        return self._source.read(self._index)
+        return self._source.read(self._array)
 
     def store(self, values: Tensor) -> None:
         if values.shape != self.shape:
             raise ValueError(f"a layer's weights of {list(self.shape)} cannot be resized")
-        self._source.write(self._index, values)
+        self._source.write(self._array, values)
 
     def data_ptr(self) -> int:
         """safetensors writes a file from this address, so the copy lasts as long as the entry."""
@@ -149,7 +146,7 @@ class Entry(Lazy):
         kwargs: Mapping[str, Any] | None = None,
     ) -> Any:
         if func in ALIASES:
-            return Entry(args[0]._source, args[0]._index, args[0].shape, args[0].dtype)
+            return Entry(args[0]._source, args[0]._array, args[0].shape, args[0].dtype)
         return super().__torch_dispatch__(func, types, args, kwargs)
 
 
@@ -169,4 +166,4 @@ class _Storage:
         """Until the entry has a copy, this only tells it from others, and is no valid address."""
         if self._entry._kept is not None:
             return self._entry.data_ptr()
-        return (1 << 62) + id(self._entry._source) + self._entry._index
+        return (1 << 62) + hash((id(self._entry._source), self._entry._array)) % (1 << 61)

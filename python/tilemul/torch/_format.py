@@ -7,21 +7,29 @@ the header has no weight's shape, so a loader that does not know it fails, where
 """
 
 import json
-from collections.abc import Sequence
 
 import torch
 from torch import Tensor
 
-from tilemul import mxfp4
 from tilemul._compute import MODE_NAMES
+from tilemul._formats import FORMATS, Form
+from tilemul.torch._held import Storage
 
-VERSION = 2  # version 1 has no headers, and only MXFP4
+VERSION = 2
 HEADER_BYTES = 256
-MXFP4_SUFFIXES = ("_blocks", "_scales")
+HEADERLESS = Storage(Form("mxfp4"))  # all that version 1 and gpt-oss have
 
 
-def header_for(mode: int) -> Tensor:
-    fields = {"tilemul": VERSION, "format": "mxfp4", "quantize_a": MODE_NAMES[mode]}
+def header_for(storage: Storage, mode: int) -> Tensor:
+    form = storage.form
+    fields = {"tilemul": VERSION, "format": form.format, "quantize_a": MODE_NAMES[mode]}
+    fields |= {
+        name: getattr(form, name)
+        for name, usual in Form._field_defaults.items()
+        if getattr(form, name) != usual
+    }
+    if storage.is_reordered:
+        fields["reordered"] = True
     text = json.dumps(fields).ljust(HEADER_BYTES)
     return torch.tensor(list(text.encode()), dtype=torch.uint8, device="cpu")
 
@@ -30,34 +38,35 @@ def is_header(tensor: object) -> bool:
     return isinstance(tensor, Tensor) and tensor.dtype == torch.uint8 and tensor.dim() == 1
 
 
-def require_known(version: object, format: object) -> None:
+def require_known(version: object, format: object, also: tuple[str, ...] = ()) -> None:
     if version != VERSION:
         raise ValueError(
             f"it was saved in version {version!r} of tilemul's checkpoints, but this tilemul reads"
             f" only up to {VERSION}: upgrade it"
         )
-    if format != "mxfp4":
+    if format not in (*FORMATS, *also):
         raise ValueError(f"its format is {format!r}, which this tilemul lacks: upgrade it")
 
 
-def mode_in(header: Tensor) -> int:
-    """Checks a header, and returns the code of its quantize_a."""
+def read_header(header: Tensor) -> tuple[Storage, int]:
+    """Checks a header, and returns what it describes, with the code of its quantize_a."""
     try:
-        fields = json.loads(bytes(header.tolist()))
-        version, format, mode = fields["tilemul"], fields["format"], fields["quantize_a"]
+        fields = dict(json.loads(bytes(header.tolist())))
+        version, format, mode = map(fields.pop, ("tilemul", "format", "quantize_a"))
     except (KeyError, TypeError, ValueError) as error:
         raise ValueError(f"its header is damaged: {error!r}") from error
     require_known(version, format)
     if mode not in MODE_NAMES:
         raise ValueError(f"its quantize_a is {mode!r}, which this tilemul lacks: upgrade it")
-    return MODE_NAMES.index(mode)
-
-
-def arrays_of(weights: mxfp4.Tensor) -> list[Tensor]:
-    """In the order of the suffixes, and the shapes that gpt-oss gives them."""
-    return [weights.data.view(*weights.scales.shape, 16), weights.scales]
-
-
-def shapes_of_arrays(shape: Sequence[int]) -> list[tuple[int, ...]]:
-    blocks = (*shape[:-1], shape[-1] // 32)
-    return [(*blocks, 16), blocks]
+    is_reordered = bool(fields.pop("reordered", False))
+    for name, value in fields.items():
+        if name not in Form._field_defaults:
+            raise ValueError(f"its header has {name!r}, which this tilemul lacks: upgrade it")
+        if type(value) is not type(Form._field_defaults[name]):
+            raise ValueError(f"its header is damaged: {name} is {value!r}")
+    storage = Storage(Form(format, **fields), is_reordered)
+    try:
+        storage.array_names()
+    except (ArithmeticError, LookupError, ValueError) as error:
+        raise ValueError(f"its header is damaged: {fields} describes no {format}") from error
+    return storage, MODE_NAMES.index(mode)

@@ -5,7 +5,8 @@ from collections import defaultdict
 
 from torch import Tensor, nn
 
-from tilemul.torch._layers import Layer
+from tilemul.torch._adopted import weights_of
+from tilemul.torch._layer import Layer
 
 _NAMES_SHOWN = 6
 _LARGE = 0.01  # of the model's bytes, for one weight and its twins in the other blocks
@@ -25,8 +26,9 @@ class Leftovers:
         self._total = self._bytes_of(list(self._tensors))
         self._notes: dict[str, list[tuple[str, str]]] = defaultdict(list)
 
-    def add_layer(self, name: str, what: str) -> None:
-        self._notes[what].append((name or "the model", f"{name}.weight".lstrip(".")))
+    def add(self, layer: str, weight: str, what: str) -> None:
+        path = f"{layer}.{weight}".lstrip(".")
+        self._notes[what].append(((layer or "the model") if weight == "weight" else path, path))
 
     def text(self) -> str | None:
         notes = dict(self._notes)
@@ -44,12 +46,12 @@ class Leftovers:
         return "tilemul did not fully convert some layers:" + "".join(lines)
 
     def _large_weights(self) -> dict[type, list[str]]:
-        """By their modules' classes. Linear layers are converted, noted, or left on request."""
+        """By their modules' classes. Layers are converted, noted, or left on request."""
         modules = dict(self._model.named_modules(remove_duplicate=False))
         twins: dict[tuple[type, str], list[str]] = defaultdict(list)
         for name, (_, _, rank) in self._tensors.items():
             owner = modules.get(name.rpartition(".")[0], self._model)
-            if rank > 1 and not isinstance(owner, (nn.Linear, Layer)):
+            if rank > 1 and not (isinstance(owner, Layer) or weights_of(owner)[0]):
                 twins[type(owner), re.sub(r"\d+", "", name)].append(name)
         large: dict[type, list[str]] = defaultdict(list)
         for (kind, _), names in twins.items():

@@ -35,7 +35,11 @@ def release(model: nn.Module, storages: set[int], when_replaced: Callable[[Tenso
         if storage.data_ptr() in storages or (group[0].is_cpu and not storage.resizable()):
             with torch.inference_mode(group[0].is_inference()):
                 _move(group, when_replaced)
-    # glibc keeps the gaps that the old weights leave between the new ones.
+    trim_heap()
+
+
+def trim_heap() -> None:
+    """glibc keeps the gaps that the old weights leave between the new ones."""
     if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
         trim(0)
 

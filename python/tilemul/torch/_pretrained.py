@@ -4,20 +4,22 @@ import contextlib
 import copy
 import importlib
 import os
+import sys
 import warnings
 from collections.abc import Iterator
 from typing import Any
 
 import torch
 
-from tilemul._compute import QuantizeA
+from tilemul._compute import MODES, QuantizeA
 from tilemul._torch.library import FLOATS
-from tilemul._types import float_code
+from tilemul._types import choose, float_code
 from tilemul.torch._config import METHOD
 from tilemul.torch._convert import convert_layers
-from tilemul.torch._layers import mode_of
-from tilemul.torch._rows import mode_for_floats
-from tilemul.torch._weight import is_mxfp4
+from tilemul.torch._footprint import correct_footprint
+from tilemul.torch._options import mode_for
+from tilemul.torch._schemes import METHODS, method_of, scheme_of
+from tilemul.torch._weight import format_of
 from tilemul.torch._when_imported import when_imported
 
 # Those that say where the files are, and so serve both the config and the weights.
@@ -31,6 +33,7 @@ def register_with_transformers() -> None:
     """Importing transformers takes seconds and reads its settings, so that is left to the user."""
 
     def register() -> None:
+        correct_footprint(sys.modules["transformers.modeling_utils"].PreTrainedModel)
         # Another version of transformers must stay usable. from_pretrained reports the failure.
         with contextlib.suppress(ImportError):
             importlib.import_module("tilemul.torch._quantizer")
@@ -47,12 +50,14 @@ def from_pretrained(
     progress: bool = True,
     **options: Any,
 ) -> Any:
-    """Loads the model that the config names, converted, with its MXFP4 weights still in 4 bits.
+    """Loads the model that the config names, converted. Quantised weights stay so.
+
+    Those may be tilemul's own, gpt-oss's, or of compressed-tensors, AWQ, GPTQ, FP8 or ModelOpt.
 
     Args:
         name_or_path: A folder, or a model on the Hub.
         dtype: Of the activations and the float weights, if not the checkpoint's.
-        quantize_a: For the MXFP4 layers, if not what they were saved with. "auto" is for all.
+        quantize_a: For the layers that take it, if not what they were saved with. "auto" is for all.
         pack: As for `Linear`.
         progress: Show a progress bar.
         options: For transformers' `from_pretrained`, such as `revision` or `attn_implementation`.
@@ -65,7 +70,7 @@ def from_pretrained(
         raise ImportError(
             "from_pretrained needs: pip install -U 'tilemul[transformers]'"
         ) from error
-    mode = mode_of("mxfp4", quantize_a)
+    mode = choose(MODES, quantize_a, "quantize_a")
     if dtype not in (None, "auto"):
         dtype = FLOATS[float_code(dtype, "dtype")]
     source = os.path.expanduser(name_or_path)
@@ -74,28 +79,41 @@ def from_pretrained(
 
     wants_report = options.pop("output_loading_info", False)
     config, options = _config_of(source, options)
-    theirs = getattr(config, "quantization_config", None)
-    if options.keys().isdisjoint(("quantization_config", "gguf_file")) and _is_ours(config, theirs):
-        forced_mode = None if quantize_a is None else mode
-        own = {
-            "quant_method": METHOD,
-            "pack": pack,
-            "forced_mode": forced_mode,
-            "is_announced": bool(theirs),
-        }
-        config.quantization_config = (theirs or {}) | own
+    holder = (
+        config if hasattr(config, "quantization_config") else config.get_text_config(decoder=True)
+    )
+    theirs = getattr(holder, "quantization_config", None)
+    theirs = theirs.to_dict() if hasattr(theirs, "to_dict") else theirs  # type: ignore[union-attr]
+    if options.keys().isdisjoint(("quantization_config", "gguf_file")):
+        try:
+            stated = _as_ours(config, theirs, transformers)
+        except ValueError as error:
+            raise ValueError(f"{source} is {method_of(theirs or {})}, and {error}") from None
+        if stated is not None:
+            vars(holder).pop("quantization_config", None)
+            config.quantization_config = stated | {
+                "quant_method": METHOD,
+                "pack": pack,
+                "forced_mode": None if quantize_a is None else mode,
+                "is_announced": bool(theirs),
+            }
     factory = _class_of(config, transformers, options.get("trust_remote_code"))
     # The model outlives the caller's default device and inference mode.
     with torch.inference_mode(False), torch.device("cpu"), _progress_bar(progress, transformers):
         model, report = factory.from_pretrained(
             source, config=config, dtype=dtype or "auto", output_loading_info=True, **options
         )
-        left = convert_layers(model, False, mode_for_floats(mode), pack)
+        left = convert_layers(model, None, mode_for(None, mode), pack)
 
-    if any(map(is_mxfp4, model.parameters())):
+    formats = {format_of(parameter) for parameter in model.parameters()}
+    if any(formats):
         _require_whole(source, report)
-    elif mode != mode_for_floats(mode):
-        raise ValueError(f"quantize_a is {quantize_a!r}, but {source} has no MXFP4 weights")
+    if mode and not any(mode_for(format, mode) for format in formats):
+        found = " and ".join(sorted(format or "floats" for format in formats))
+        raise ValueError(
+            f"quantize_a is {quantize_a!r}, but none of the weights of {source} take that:"
+            f" they are {found}"
+        )
     if theirs and getattr(model.config, "quantization_config", None) == {"quant_method": "mxfp4"}:
         model.config.quantization_config = theirs
     if left:
@@ -118,12 +136,23 @@ def _config_of(source: str, options: dict[str, Any]) -> tuple[Any, dict[str, Any
     }
 
 
-def _is_ours(config: Any, quantization: dict[str, Any] | None) -> bool:
-    """The first version of our checkpoints says nothing in its config."""
-    method = (quantization or {}).get("quant_method")
-    return (
-        not quantization or method == METHOD or (method, config.model_type) == ("mxfp4", "gpt_oss")
-    )
+def _as_ours(
+    config: Any, stated: dict[str, Any] | None, transformers: Any
+) -> dict[str, Any] | None:
+    """The config for our quantiser, or None for a method that is left to transformers."""
+    if not stated:  # as in our version 1, and in ModelOpt's older checkpoints
+        return {}
+    method = method_of(stated)
+    if method == METHOD or (method, config.model_type) == ("mxfp4", "gpt_oss"):
+        return stated
+    if method in METHODS:
+        scheme_of(stated)  # a refusal should come before the download
+        return {"published": stated}
+    # transformers would pass over a method that it lacks, and make up the weights.
+    is_known = method in transformers.quantizers.auto.AUTO_QUANTIZER_MAPPING
+    if not is_known and "quant_method" in stated:
+        raise ValueError(f"transformers lacks that method. tilemul reads {', '.join(METHODS)}")
+    return None
 
 
 def _class_of(config: Any, transformers: Any, trusts_remote_code: bool | None) -> Any:

@@ -1,47 +1,45 @@
 """tilemul in transformers' registry of quantisers. Importing this module registers it.
 
-transformers finds, fetches, renames and reads the tensors. Before it does, each quantised weight of
-the model gives way to blank parameters with the names and shapes of its arrays. Afterwards those
-become a Weight, and the model is like any that `convert` has made.
+transformers finds and fetches the files, and loads their floats. Meanwhile the model's quantised
+weights are hidden from it. Afterwards they are read, and the model is like any that `convert` has
+made.
 """
 
 import re
 from typing import Any
 
 import torch
-from safetensors import SafetensorError
 from torch import Tensor, nn
-from transformers.conversion_mapping import get_model_conversion_mapping
-from transformers.core_model_loading import WeightConverter, WeightRenaming, rename_source_key
-from transformers.modeling_utils import load_state_dict
 from transformers.quantizers import HfQuantizer, register_quantization_config, register_quantizer
 from transformers.utils.quantization_config import QuantizationConfigMixin
 
 from tilemul.torch import _format
-from tilemul.torch._config import METHOD, record_format
+from tilemul.torch._adopted import adopt, can_be_table, obstacle_to, weights_of
+from tilemul.torch._checkpoint import Checkpoint
+from tilemul.torch._config import METHOD, MIXED
 from tilemul.torch._convert import convert_layers
-from tilemul.torch._layers import Experts, Linear, reloaded
-from tilemul.torch._memory import discard_pages
-
-_ENDINGS = ("", *_format.MXFP4_SUFFIXES)
+from tilemul.torch._layer import in_place_of
+from tilemul.torch._layers import Experts
+from tilemul.torch._memory import discard_pages, trim_heap
+from tilemul.torch._schemes import scheme_of
+from tilemul.torch._weight import have_same_values
 
 
 @register_quantization_config(METHOD)
 class TilemulConfig(QuantizationConfigMixin):  # type: ignore[misc]
     """config.json's `quantization_config`. The headers say the same of each weight, and rule."""
 
-    def __init__(
-        self, version: int = _format.VERSION, format: str = "mxfp4", **summary: Any
-    ) -> None:
+    def __init__(self, version: int = _format.VERSION, format: str = MIXED, **summary: Any) -> None:
         try:
-            _format.require_known(version, format)
+            _format.require_known(version, format, also=(MIXED,))
         except ValueError as error:
             raise ValueError(f"config.json's quantization_config: {error}") from None
         self.quant_method = METHOD
-        # tilemul.torch.from_pretrained passes these three.
+        # tilemul.torch.from_pretrained passes these.
         self.is_announced = summary.get("is_announced", True)
         self.pack = summary.get("pack", True)
         self.forced_mode = summary.get("forced_mode")
+        self.published = summary.get("published")  # another library's config
 
 
 @register_quantizer(METHOD)
@@ -55,102 +53,104 @@ class TilemulQuantizer(HfQuantizer):  # type: ignore[misc]
     def _process_model_before_weight_loading(
         self, model: Any, checkpoint_files: list[str] | None = None, **options: Any
     ) -> None:
-        files = checkpoint_files or []
+        config, files = self.quantization_config, checkpoint_files or []
         # Only there do no two tensors share bytes.
         self._owns_tensors = bool(files) and all(file.endswith(".safetensors") for file in files)
         # Pickles are slow to list, and version 1, which no config announces, never used them.
-        is_worth_reading = self._owns_tensors or self.quantization_config.is_announced
-        stored = self._stored = _stored_tensors(model, files if is_worth_reading else [])
-        self._awaited: dict[str, Tensor] = {}  # a blank of each quantised weight
-        for name, module in list(model.named_modules()):
-            if type(module).__name__ == "GptOssExperts" and f"{name}.down_proj_blocks" in stored:
-                model.set_submodule(name, _experts_for(module))
-        for name, blank in list(model.named_parameters()):
-            arrays = any(name + suffix in stored for suffix in _format.MXFP4_SUFFIXES)
-            if arrays or (_format.is_header(stored.get(name)) and blank.dim() > 1):
-                self._await(model, name, stored)
+        is_worth_reading = self._owns_tensors or config.is_announced
+        scheme = scheme_of(config.published) if config.published else None
+        checkpoint = self._checkpoint = Checkpoint(model, files * is_worth_reading, scheme)
+        for path, module in list(model.named_modules()):
+            is_gpt_oss = type(module).__name__ == "GptOssExperts"
+            if is_gpt_oss and checkpoint.is_like_gpt_oss(f"{path}.down_proj"):
+                model.set_submodule(path, _experts_for(module))
 
-    def _await(self, model: Any, name: str, stored: dict[str, Tensor]) -> None:
-        owner, leaf = _place_of(model, name)
-        blank = getattr(owner, leaf)
-        if type(owner) not in (nn.Linear, Experts) or leaf.endswith("bias"):
-            raise ValueError(f"{name} is quantised, but is of neither a linear layer nor experts")
-        self._awaited[name] = blank.to(_dtype_for(model, name, blank.dtype))
-        delattr(owner, leaf)
-        for ending in _ENDINGS:
-            if name + ending in stored:
-                setattr(owner, leaf + ending, nn.Parameter(stored[name + ending], False))
-        if name not in stored:  # there is no header to load, but the model's initialiser looks
-            setattr(owner, leaf, blank.data)
-        getattr(owner, leaf)._is_hf_initialized = True
-        # Some initialisers read the weight's shape, so they stay away unless a bias is missing.
-        path = name.removesuffix(leaf)
-        owner._is_hf_initialized = all(path + own in stored for own, _ in owner.named_parameters())
+        # transformers cannot tie what is hidden, so that waits too.
+        stored = checkpoint.names()
+        ties, among = getattr(model, "all_tied_weights_keys", {}), set(stored)
+        self._ties = {name: ties.pop(name) for name in list(ties) if {name, ties[name]} & among}
+        absent = [name for name in self._ties if not checkpoint.has(name)]
+        self._hidden = {name: _hide(model, name) for name in stored + absent}
+        self._ignored = model._keys_to_ignore_on_load_unexpected
+        if checkpoint.claimed:
+            patterns = [*(self._ignored or ()), checkpoint.pattern_of_claimed()]
+            model._keys_to_ignore_on_load_unexpected = set(patterns)
 
     def _process_model_after_weight_loading(self, model: Any, **options: Any) -> Any:
+        checkpoint, pack = self._checkpoint, self.quantization_config.pack
+        del self._checkpoint  # which keeps the files mapped
         places = set(getattr(model, "hf_device_map", {}).values())
-        if self._awaited and (len(places) > 1 or "disk" in places):
+        if self._hidden and (len(places) > 1 or "disk" in places):
             raise ValueError("tilemul's quantised layers need a device_map with a single device")
         # Left in place, the quantiser would forbid casts and compiling, and both work.
         conversions = getattr(model, "_weight_conversions", None)
         self.remove_quantization_config(model)
         model._weight_conversions = conversions
+        model._keys_to_ignore_on_load_unexpected = self._ignored
 
-        loaded = {name: _taken_from(model, name, self._stored) for name in self._awaited}
+        device = next((x.device for x in model.parameters()), torch.device("cpu"))
+        for name, (blank, order) in reversed(self._hidden.items()):
+            owner, leaf = _place_of(model, name)
+            setattr(owner, leaf, blank)
+            owner._parameters = {own: owner._parameters[own] for own in order}
         # The model outlives the caller's inference mode.
         with torch.inference_mode(False):
             # Each tensor is briefly in memory twice. The floats have the largest, so they go first.
-            pack = self.quantization_config.pack
-            convert_layers(model, False, 0, pack, self._is_float, self._discard)
-            for name in self._awaited:
+            convert_layers(model, None, 0, pack, when_replaced=self._discard)
+            for name in checkpoint.names():
                 try:
-                    self._assemble(model, name, loaded.pop(name))
+                    self._install(model, name, checkpoint, device)
                 except (TypeError, ValueError) as error:
                     raise ValueError(f"{model.name_or_path}, {name}: {error}") from error
-        record_format(model)
+                checkpoint.release()
+            for name, source in self._ties.items():
+                self._tie(model, name, model.get_parameter(source), checkpoint.has(name))
+            convert_layers(model, None, 0, pack, when_replaced=self._discard)
+        trim_heap()
         return model
-
-    def _is_float(self, name: str, layer: nn.Linear) -> bool:
-        return f"{name}.weight" not in self._awaited
 
     def _discard(self, tensor: Tensor) -> None:
         if self._owns_tensors:
             discard_pages(tensor)
 
-    def _assemble(self, model: Any, name: str, loaded: dict[str, Tensor]) -> None:
-        config, blank = self.quantization_config, self._awaited[name]
-        header = loaded.get("")
-        mode = 0 if header is None else _format.mode_in(header)
-        for suffix in _format.MXFP4_SUFFIXES:
-            if suffix not in loaded:
-                raise ValueError(f"it has no {suffix}")
-        arrays = [loaded[suffix] for suffix in _format.MXFP4_SUFFIXES]
-        weight = reloaded(blank, arrays, config.pack, assign=True)
-        for array in arrays:
-            self._discard(array)
+    def _install(self, model: Any, name: str, checkpoint: Checkpoint, device: torch.device) -> None:
+        config = self.quantization_config
         owner, leaf = _place_of(model, name)
-        if type(owner) is nn.Linear:
-            owner.__class__ = Linear
+        names, transposed = weights_of(owner)
+        is_layer = leaf in names and not obstacle_to(owner)
+        # Other modules, such as routers, read their weights as floats.
+        stays = is_layer or can_be_table(owner, leaf)
+        pack = config.pack and is_layer
+        values, mode = checkpoint.read(name, transposed, pack)
+        blank = getattr(owner, leaf)
+        blank = blank.to(_dtype_for(model, name, blank.dtype))
+        weight = in_place_of(blank, values, pack, transposed)
+        if not stays or weight.device != device:
+            moved = (weight.detach() if stays else weight.detach().clone()).to(device)
+            weight = nn.Parameter(moved, weight.requires_grad)
+        weight._is_hf_initialized = True  # type: ignore[attr-defined]
         setattr(owner, leaf, weight)
-        owner._mode = mode if config.forced_mode is None else config.forced_mode
+        if stays:
+            adopt(owner).take_mode(mode if config.forced_mode is None else config.forced_mode)
+
+    def _tie(self, model: Any, name: str, source: Tensor, is_stored: bool) -> None:
+        """A checkpoint may hold both weights. If those differ, they stay apart."""
+        owner, leaf = _place_of(model, name)
+        if is_stored and not have_same_values(getattr(owner, leaf), source):
+            return
+        setattr(owner, leaf, source)
+        if can_be_table(owner, leaf) or (leaf in weights_of(owner)[0] and not obstacle_to(owner)):
+            adopt(owner).take_mode(self.quantization_config.forced_mode or 0)
 
 
-def _stored_tensors(model: Any, files: list[str]) -> dict[str, Tensor]:
-    """A blank of each tensor in the files, by the name that transformers will give it."""
-    conversions = get_model_conversion_mapping(model)
-    renamings = [x for x in conversions if isinstance(x, WeightRenaming)]
-    converters = [x for x in conversions if isinstance(x, WeightConverter)]
-    names = {name + ending: True for name, _ in model.named_parameters() for ending in _ENDINGS}
-    stored = {}
-    for file in files:
-        try:
-            blanks = load_state_dict(file, map_location="meta")
-        except (OSError, SafetensorError) as error:
-            raise ValueError(f"{file} cannot be read: {error}") from error
-        for key, blank in blanks.items():
-            name, _ = rename_source_key(key, renamings, converters, model.base_model_prefix, names)
-            stored[key if name not in names and key in names else name] = blank
-    return stored
+def _hide(model: nn.Module, name: str) -> tuple[Tensor, list[str]]:
+    """Returns the parameter, and the order of its module's parameters before it left them."""
+    owner, leaf = _place_of(model, name)
+    order = list(owner._parameters)
+    blank = owner._parameters.pop(leaf)
+    setattr(owner, leaf, blank.data)  # the model's initialiser looks for it
+    getattr(owner, leaf)._is_hf_initialized = True
+    return blank, order
 
 
 def _experts_for(stock: Any) -> Experts:
@@ -170,21 +170,3 @@ def _dtype_for(model: Any, name: str, dtype: torch.dtype) -> torch.dtype:
 def _place_of(model: nn.Module, name: str) -> tuple[Any, str]:
     path, _, leaf = name.rpartition(".")
     return model.get_submodule(path), leaf
-
-
-def _taken_from(model: nn.Module, name: str, stored: dict[str, Tensor]) -> dict[str, Tensor]:
-    """Removes a weight's stand-ins. Returns those that were loaded, by their endings."""
-    owner, leaf = _place_of(model, name)
-    loaded: dict[str, Tensor] = {}
-    for ending in _ENDINGS:
-        if (tensor := getattr(owner, leaf + ending, None)) is None:
-            continue
-        # transformers leaves a tensor that it could not load as uninitialised memory.
-        if isinstance(tensor, nn.Parameter) and getattr(tensor, "_is_hf_initialized", False):
-            # Some versions turn even bytes into floats, in modules that are kept in float32.
-            loaded[ending] = tensor.to(stored[name + ending].dtype)
-        if ending:
-            delattr(owner, leaf + ending)
-        else:
-            setattr(owner, leaf, None)  # which keeps its place among the parameters
-    return loaded

@@ -87,7 +87,7 @@ def test_the_operators_fakes_are_on_the_gpu():
     assert not stand_in.take_work()
 
 
-def test_formats_that_only_the_cpu_has_are_refused_by_name(stream):
+def test_formats_that_gpus_lack_are_refused_by_name(stream):
     x, blocks = tensor(2, 32), torch.zeros(4, 34, dtype=torch.uint8).to("cuda:1")
     weights = tilemul.quantized.from_gguf(blocks, "q8_0")
     for attempt in (
@@ -98,6 +98,18 @@ def test_formats_that_only_the_cpu_has_are_refused_by_name(stream):
     ):
         with pytest.raises(TypeError, match="q8_0, which only the CPU takes"):
             attempt()
+
+
+def test_a_layer_in_such_a_format_cannot_move_and_loses_nothing():
+    layer, x = tilemul.torch.Linear(32, 4, weights="q8_0"), torch.ones(32)
+    expected = layer(x)
+    with pytest.raises(TypeError, match="q8_0, which only the CPU takes"):
+        layer.to("cuda:1")
+    assert torch.equal(layer(x), expected)
+    model = torch.nn.Sequential(torch.nn.Linear(32, 32), torch.nn.Linear(32, 4).to("cuda:1"))
+    with pytest.raises(TypeError, match="only the CPU takes, but 1 is on cuda:1"):
+        tilemul.torch.convert(model, weights="q8_0")
+    assert type(model[0]) is torch.nn.Linear
 
 
 def test_a_copied_token_is_refused():
