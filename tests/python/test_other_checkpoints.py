@@ -173,7 +173,7 @@ def test_gptqs_zero_points_and_a_partial_group(tmp_path, version, bits):
     assert_same_weights(load(tmp_path), twin)
 
 
-MOE = {"num_key_value_heads": 2, "num_local_experts": 11, "intermediate_size": 32}
+MOE = {"num_key_value_heads": 2, "num_local_experts": 16, "intermediate_size": 32}
 
 
 @pytest.mark.parametrize(

@@ -94,7 +94,7 @@ def test_a_damaged_field_is_named(quantized):
     packed = tilemul.pack(tilemul.mxfp4.quantize(b) if quantized else b, trans_b=True)
     load, (version, state) = packed.__reduce__()
     damage = {
-        "dtype": ["int8", "float16", ["float32"]],
+        "dtype": ["int16", "float16", ["float32"]],
         "shape": [(2, 64), (2, 33), (-2, -32), (), (2.0, 32), "2x32"],
         "trans_b": [1, "yes", *[False] * quantized],
         "trans_batch_b": [True],

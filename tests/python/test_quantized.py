@@ -116,7 +116,7 @@ def assert_products(name, blocks, a, tolerance=2**-21):
 
 
 def test_the_tests_know_every_format():
-    assert set(HALVES) == set(FORMATS)
+    assert set(HALVES) == {name for name, format in FORMATS.items() if not format.has_side_arrays}
 
 
 @every_format
@@ -258,7 +258,7 @@ def test_only_ggufs_formats_need_the_second_version_of_pickles():
 
 def test_a_file_as_the_gguf_package_reads_it(tmp_path):
     writer = gguf.GGUFWriter(tmp_path / "model.gguf", "test")
-    for name in FORMATS:
+    for name in HALVES:
         writer.add_tensor(name, tame_bytes(name, 2, 5, K), raw_dtype=type_of(name))
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
@@ -266,7 +266,7 @@ def test_a_file_as_the_gguf_package_reads_it(tmp_path):
     writer.close()
 
     tensors = gguf.GGUFReader(tmp_path / "model.gguf").tensors
-    assert len(tensors) == len(FORMATS)
+    assert len(tensors) == len(HALVES)
     a = normal((3, K))
     for tensor in tensors:
         weights = quantized.from_gguf(tensor.data, tensor.tensor_type)
@@ -281,8 +281,8 @@ def test_a_file_as_the_gguf_package_reads_it(tmp_path):
 
 
 def test_compiled_calls_give_the_same_bits():
-    blocks = {name: torch.from_numpy(tame_bytes(name, 2, 5, K)) for name in FORMATS}
-    weights = [quantized.from_gguf(blocks[name], name) for name in FORMATS]
+    blocks = {name: torch.from_numpy(tame_bytes(name, 2, 5, K)) for name in HALVES}
+    weights = [quantized.from_gguf(blocks[name], name) for name in HALVES]
     packed = tilemul.pack(weights[-1], trans_b=True)
 
     def products(x, index):
@@ -400,7 +400,7 @@ def test_refusals():
         (lambda: quantized.quantize(a[:, :96], "q4_k"), ValueError, "multiple of 256.*q4_k"),
         (lambda: quantized.quantize(a, "q6_k"), ValueError, "q6_k.*only to.*q8_0"),
         (lambda: quantized.quantize(wide(a), "q8_0"), TypeError, "x is float64"),
-        (quantized.Tensor, TypeError, "from_gguf"),
+        (quantized.Tensor, TypeError, "functions of tilemul.quantized"),
         (lambda: multiply(a[:, :128]), ValueError, "128 and 256"),
         (lambda: multiply(a[:, :4], trans_b=False), ValueError, "trans_b"),
         (lambda: multiply(a, quantize_a="mxfp4"), (TypeError, ValueError), "quantize_a.*q4_k"),

@@ -59,7 +59,8 @@ class Checkpoint:
         self._files: dict[str, str] = {}
         self._blanks: dict[str, Tensor] = {}
         for file in files:
-            blanks = _opened(file, "meta")
+            # transformers' own way to the meta device refuses some types of scales.
+            blanks = {key: x.to("meta") for key, x in _opened(file).items()}
             self._blanks |= blanks
             self._files |= dict.fromkeys(blanks, file)
         self._read_keys: list[str] = []
@@ -285,10 +286,10 @@ def _order_of(parts: list[Rows], places: Tensor, depth: int) -> Tensor | None:
     return order
 
 
-def _opened(file: str, device: str = "cpu") -> dict[str, Tensor]:
-    """On the CPU the tensors lie in a mapping of the file."""
+def _opened(file: str) -> dict[str, Tensor]:
+    """The tensors lie in a mapping of the file."""
     try:
-        tensors: dict[str, Tensor] = load_state_dict(file, map_location=device)
+        tensors: dict[str, Tensor] = load_state_dict(file)
     except (OSError, SafetensorError) as error:
         raise ValueError(f"{file} cannot be read: {error}") from error
     return tensors
