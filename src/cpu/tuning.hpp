@@ -169,6 +169,14 @@ struct QuantizedTuning {
   // A group of columns has enough weights to repay the epilogue's call, and few enough to be
   // prefetched into L1.
   std::int64_t group_weights = 32 << 10;
+  // On some cores, direct kernels get most weights a second by requests that stop at L2, in four
+  // streams. On others those must go on to L1.
+  bool requests_stop_at_l2 = false;
+  // Whether a group is only as wide as the tile for these rows, and not as that for one.
+  bool narrows_groups = false;
+  // From this many rows, `auto` rounds weights that cannot meet int8 to bf16, if the set has pairs.
+  // Reasoned, not measured: pairs halve the products, and rounding costs about four rows of them.
+  std::int64_t rounded_float_rows = 16;
   // A float panel's columns, whose chunk stays in L2 while the rows pass.
   std::int64_t float_columns = 64;
 

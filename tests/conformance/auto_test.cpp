@@ -92,17 +92,19 @@ TEST_P(Auto, SideArraysTakeTheSameRoutesAndFp8StaysInFloats) {
   bool packed = false;
   for (const ScaledKind kind : kScaledKinds) {
     for (const int m : {3, 49}) {
-      const bool takes_tiles = GetParam() == "amx" && m > 3;
-      if (!cases.keeps_next() || (!takes_tiles && kind.group != 128)) continue;
+      const bool is_fp8 = kind.type == DType::fp8;
+      const bool rounds = m > 3 && (GetParam() == "amx" || (GetParam() == "avx512-bf16" && is_fp8));
+      const bool is_kept = cases.keeps_next() || (rounds && is_fp8);
+      if (!is_kept || (!rounds && kind.group != 128)) continue;
       Product product =
           make_scaled_product(kind, {"rows", 1, m, 35, 544}, Values::reals, QuantizeA::automatic);
       // With these the weights are the same however often they are rounded to f32.
       if (kind.type != DType::nvfp4 && kind.has_modifiers)
         product.scaled->modifiers = {filled(product.scaled->scales.shape, 5)};
       product.packed = (packed = !packed) == (kind.group < 96);
-      const char* usual = kind.type == DType::fp8 ? " f32-" : " int8-";
+      const char* usual = is_fp8 ? " f32-" : " int8-";
       EXPECT_THAT(Call(target_, product).explain(),
-                  ::testing::HasSubstr(takes_tiles ? "amx bf16-" : usual));
+                  ::testing::HasSubstr(rounds ? GetParam() + " bf16-" : usual));
       EXPECT_TRUE(is_correct(target_, product, as_explained(target_, product)));
     }
   }

@@ -54,7 +54,8 @@ Problem with_format(Problem problem, core::QuantizeA mode, std::size_t index = 0
   const bool has_scales = format.has_more_layouts || format.has_side_arrays();
   problem.quantized->layout = has_scales ? formats::Layout::standard : formats::Layout::gguf;
   if (problem.b_is_packed) problem.quantized->layout = formats::Layout::packed;
-  problem.quantize_a = format.is_integer ? mode : core::QuantizeA::none;
+  problem.quantize_a =
+      format.is_integer || mode != core::QuantizeA::int8 ? mode : core::QuantizeA::none;
   return problem;
 }
 

@@ -15,6 +15,7 @@ using quantized::kBf16SliceLines;
 using quantized::kBf16SpanSlices;
 using quantized::kLine;
 using quantized::Source;
+using quantized::kernels::fold_to_bf16;
 
 // Tiles load only from memory, so each block is decoded into a ring in L1. Unlike expanding a whole
 // span first, that lets the vector units, the tiles and memory all work at once.
@@ -118,27 +119,6 @@ void direct_strip(quantized::Strip& strip) {
   return_tiles(loan);
 }
 
-// It rounds by adding half a place, which would carry through the payload of some NaNs.
-template <Folding F>
-void fold_to_bf16(const Codes& from, std::int64_t panels, std::int64_t slices,
-                  std::byte* __restrict to) {
-  using Bytes = quantized::kernels::ScaledBytes<Isa, F>;
-  using Vec = Isa::Vec;
-  using Bits = Isa::Bits;
-  const auto fold = [](Bytes bytes, std::byte* line) TILEMUL_LAMBDA {
-    const Vec scales = kernels::with_canonical_nan<Isa>(bytes.scales());
-    const Vec offsets = kernels::with_canonical_nan<Isa>(bytes.offsets());
-    const auto rounded = [&](int k) TILEMUL_LAMBDA {
-      return reinterpret_cast<Bits>(Bytes::fold(bytes.q(k), scales, offsets)) + 0x8000U;
-    };
-    TILEMUL_UNROLL for (int k = 0; k < Bytes::kDepth; k += 2) {
-      quantized::kernels::store_as<Isa>(line + k / 2 * kLine,
-                                        (rounded(k + 1) & 0xFFFF0000U) | rounded(k) >> 16);
-    }
-  };
-  quantized::kernels::fold_panels<Bytes, kBf16SliceLines>(from, panels, slices, to, fold);
-}
-
 constexpr quantized::Kernel kKernels[] = {
     {quantized::Family::bf16_direct,
      kRows,
@@ -153,7 +133,7 @@ constinit const quantized::Bf16Routines kAmxBf16Routines{
     .kernels = kKernels,
     .decode = quantized::kernels::kPairDecoders<Isa>,
     .arrange = quantized::kernels::arrange_pairs<Isa>,
-    .folds = {fold_to_bf16<Folding::offset>, fold_to_bf16<Folding::zero>,
-              fold_to_bf16<Folding::e4m3>}};
+    .folds = {fold_to_bf16<Isa, Folding::offset>, fold_to_bf16<Isa, Folding::zero>,
+              fold_to_bf16<Isa, Folding::e4m3>}};
 
 }  // namespace tilemul::cpu

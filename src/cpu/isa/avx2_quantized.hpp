@@ -20,7 +20,7 @@ struct Avx2Codes : Avx2 {
   // One row needs four chains of multiply-adds in flight.
   static constexpr int kF32DirectPanels[] = {2, 1, 1, 1};
   static constexpr int kHeldSums = 4;
-  static constexpr bool kStreamsThroughL2 = false;
+  static constexpr bool kHasTimeForRequests = false;
   static constexpr TileSize kF32PanelTile = {6, 1};
 
   TILEMUL_INLINE static void load_words_transposed(const std::byte* from, std::int64_t stride,

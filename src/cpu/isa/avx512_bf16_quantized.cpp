@@ -1,4 +1,4 @@
-// MXFP4 weights and a bf16 A for vdpbf16ps.
+// Quantised weights and a bf16 A for vdpbf16ps.
 #include "cpu/decoders/mxfp4/bf16.hpp"
 #include "cpu/isa/avx512_pair_codes.hpp"
 #include "cpu/isa/tables.hpp"
@@ -20,6 +20,8 @@ struct Avx512Bf16Codes : Avx512PairCodes {
 constinit const quantized::Bf16Routines kAvx512Bf16Routines{
     .kernels = quantized::kernels::kPairKernels<Avx512Bf16Codes>,
     .decode = quantized::kernels::kPairDecoders<Avx512Bf16Codes>,
-    .arrange = quantized::kernels::arrange_pairs<Avx512Bf16Codes>};
+    .arrange = quantized::kernels::arrange_pairs<Avx512Bf16Codes>,
+    .folds = {nullptr, nullptr,
+              quantized::kernels::fold_to_bf16<Avx512Bf16Codes, quantized::Folding::e4m3>}};
 
 }  // namespace tilemul::cpu

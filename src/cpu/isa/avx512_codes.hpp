@@ -17,7 +17,7 @@ struct Avx512Codes : Avx512 {
   // Four panels are four streams from memory, and four chains of multiply-adds for one row.
   static constexpr int kF32DirectPanels[] = {4, 4, 2, 2, 2, 2};
   static constexpr int kHeldSums = 12;
-  static constexpr bool kStreamsThroughL2 = true;
+  static constexpr bool kHasTimeForRequests = true;
   // 24 sums of a block, 4 weight vectors and a broadcast.
   static constexpr TileSize kF32PanelTile = {6, 4};
 

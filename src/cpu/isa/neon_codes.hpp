@@ -13,7 +13,7 @@ struct NeonCodes : Neon {
 
   // Converting an integer takes Neoverse cores as long as four other operations.
   static constexpr bool kSumsAreInt32 = true;
-  static constexpr bool kStreamsThroughL2 = false;
+  static constexpr bool kHasTimeForRequests = false;
   static constexpr int kF32DirectPanels[] = {1, 1, 1, 1};
   static constexpr int kInt8DotRows = 2;
   // 24 sums of a block, a vector of each row of A and 2 of weights.

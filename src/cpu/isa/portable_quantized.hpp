@@ -14,7 +14,7 @@ struct PortableInt8 : Portable {
   static constexpr int kF32DirectPanels[] = {1};
   static constexpr int kInt8DirectPanels[] = {1};
   static constexpr int kHeldSums = 0;
-  static constexpr bool kStreamsThroughL2 = false;
+  static constexpr bool kHasTimeForRequests = false;
   static constexpr quantized::kernels::TileSize kInt8PanelTile = {1, 1};
   static constexpr bool kSumsAreInt32 = false;
   static constexpr int kInt8DotRows = 1;

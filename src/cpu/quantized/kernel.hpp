@@ -181,6 +181,7 @@ struct Strip {
   // The others walk along the same runs as they go, a little ahead of themselves. From
   // `ahead.bytes` on, their requests go this much further, where the weights of a later call are.
   std::uintptr_t jump;
+  bool stops_at_l2;  // see QuantizedTuning
 };
 
 struct Kernel {
@@ -262,7 +263,7 @@ struct Bf16Routines {
   // Puts slices of A in the order of its steps, for codes that are in this order.
   void (*arrange)(std::byte* values, std::int64_t slices, formats::mx::Order order);
 
-  // Rounds the others from bytes with their scales. Null unless that beats int8.
+  // Rounds the others from bytes with their scales. Null where int8 is faster.
   std::array<Decode, kFoldingCount> folds{};
 };
 

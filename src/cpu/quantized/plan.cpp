@@ -40,13 +40,14 @@ const Kernel* forced_kernel(const Problem& problem, const Machine& machine) {
   return machine.forced.format == &format_of(problem) ? machine.forced.quantized : nullptr;
 }
 
-std::int64_t rows_that_repay_tiles(const Problem& problem, const Machine& machine) {
+std::int64_t rows_that_repay_bf16(const Problem& problem, const Machine& machine) {
+  if (!format_of(problem).is_integer) return machine.tuning().quantized.rounded_float_rows;
   const TileTuning& tuning = machine.tuning().tiles;
   return format_of(problem).is_exact_in_bf16 ? tuning.exact_quantized_rows : tuning.quantized_rows;
 }
 
 // Where A may be rounded.
-Families without_tiles(const Problem& problem) {
+Families without_bf16(const Problem& problem) {
   return format_of(problem).is_integer ? kInInt8 : kInF32;
 }
 
@@ -58,10 +59,12 @@ Families families_for(const Problem& problem, const Machine& machine) {
     const bool allowed = forced == nullptr || takes_bf16(forced->family);
     return exact && allowed && machine.isa->quantized_bf16 != nullptr ? kInBf16 : kInF32;
   }
-  const Families usual = without_tiles(problem);
-  if (problem.quantize_a != QuantizeA::automatic || !machine.has_tiles()) return usual;
+  const Families usual = without_bf16(problem);
+  const bool may_pay = machine.isa->quantized_bf16 != nullptr &&
+                       (machine.has_tiles() || !format_of(problem).is_integer);
+  if (problem.quantize_a != QuantizeA::automatic || !may_pay) return usual;
   if (forced != nullptr) return takes_bf16(forced->family) ? kInBf16 : usual;
-  return problem.m >= rows_that_repay_tiles(problem, machine) ? kInBf16 : usual;
+  return problem.m >= rows_that_repay_bf16(problem, machine) ? kInBf16 : usual;
 }
 
 std::int64_t tallest(const Problem& problem, const Machine& machine, Family family) {
@@ -129,6 +132,7 @@ void choose_kernels(const Problem& problem, const Machine& machine, Plan& plan) 
   }
   plan.source = source_of(*problem.quantized);
   plan.makes_panels = !problem.b_is_packed && plan.family != Family::int8_dot;
+  plan.requests_stop_at_l2 = machine.tuning().quantized.requests_stop_at_l2;
 }
 
 std::int64_t group_columns(const Problem& problem, const Machine& machine, const Plan& plan,
@@ -145,8 +149,11 @@ std::int64_t group_columns(const Problem& problem, const Machine& machine, const
   if (plan.family == Family::f32_panel || plan.family == Family::bf16_panel)
     return tuning.float_columns;
   if (plan.route->decodes()) return plan.kernels[0].columns;
+  const Kernel& kernel =
+      plan.kernels[tuning.narrows_groups ? std::min(problem.m, std::ssize(plan.kernels)) - 1 : 0];
+  const std::int64_t least = plan.requests_stop_at_l2 ? 4 * kPanel : 0;
   const std::int64_t tile = plan.source == Source::packed
-                                ? plan.kernels[0].columns
+                                ? std::max<std::int64_t>(kernel.columns, least)
                                 : std::max<std::int64_t>(kPanel, 2 * machine.isa->lanes);
   return std::clamp(round_down(tuning.group_weights / problem.k, tile), tile, kMaxGroupColumns);
 }
@@ -267,7 +274,7 @@ bool uses_tiles(const Problem& problem, const Machine& machine) {
 std::int64_t prepared_row_bytes(const Problem& problem, const Machine& machine) {
   const std::int64_t bytes = row_bytes(problem, machine, families_for(problem, machine).panel);
   if (problem.quantize_a != QuantizeA::automatic) return bytes;
-  return std::max(bytes, row_bytes(problem, machine, without_tiles(problem).panel));
+  return std::max(bytes, row_bytes(problem, machine, without_bf16(problem).panel));
 }
 
 // Each band decodes the weights again and makes the threads meet, so bands are as large as memory
@@ -298,7 +305,7 @@ Plan make_plan(const Problem& problem, const Machine& machine, int threads, std:
 std::int64_t most_worker_scratch(const Problem& problem, const Machine& machine) {
   // It grows with the rows on each route, and only a few rows take another than the last.
   std::int64_t few =
-      problem.quantize_a == QuantizeA::automatic ? rows_that_repay_tiles(problem, machine) : 0;
+      problem.quantize_a == QuantizeA::automatic ? rows_that_repay_bf16(problem, machine) : 0;
   for (const Family direct : {Family::f32_direct, Family::int8_direct, Family::bf16_direct}) {
     few = std::max(few, most_direct_rows(problem, machine, direct));
   }

@@ -38,6 +38,7 @@ struct Plan : Blocking {
   std::span<const cpu::Kernel> outer_kernels;  // if those stand for them
   Source source = Source::packed;
   bool makes_panels = false;  // whether weights in place go through read_span()
+  bool requests_stop_at_l2 = false;
 
   // Slices are added in order to give a segment, and segments in order to give the result.
   std::int64_t segment_slices = 0;

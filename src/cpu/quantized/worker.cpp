@@ -68,6 +68,7 @@ void Worker::compute_group(const Block& group, const std::byte* prepared) const 
   strip.panels = core::ceil_div(group.columns, kPanel);
   strip.columns = group.columns;
   strip.sums_stride = plan_.group_columns;
+  strip.stops_at_l2 = plan_.requests_stop_at_l2;
   for (Span span{group.column, group.columns, 0, 0}; span.slice < slices;
        span.slice += span.slices) {
     span.slices = std::min(plan_.span_slices, slices - span.slice);

@@ -136,12 +136,12 @@ class DotTile {
   TILEMUL_INLINE static void prefetch(const std::byte* codes, const std::byte* scale_bytes,
                                       std::int64_t block) {
     constexpr std::int64_t kBlocksAhead = 128;
-    prefetch_stream<Isa>(
-        reinterpret_cast<std::uintptr_t>(codes) + (block + kBlocksAhead) * kBlockStride,
-        Operand::kBlocks * kBlockStride);
+    prefetch_streams<Isa, 1>(
+        reinterpret_cast<std::uintptr_t>(codes) + (block + kBlocksAhead) * kBlockStride, 0,
+        Operand::kBlocks * kBlockStride, true);
     if constexpr (ScalesApart) {
-      prefetch_stream<Isa>(reinterpret_cast<std::uintptr_t>(scale_bytes) + block + 2 * kBlocksAhead,
-                           1);
+      prefetch_streams<Isa, 1>(
+          reinterpret_cast<std::uintptr_t>(scale_bytes) + block + 2 * kBlocksAhead, 0, 1, true);
     }
   }
 
@@ -150,7 +150,7 @@ class DotTile {
                                       const std::byte* const* codes,
                                       const std::byte* const* scale_bytes, std::int64_t block) {
     constexpr int kVectors = Operand::kVectors;
-    if constexpr (Isa::kStreamsThroughL2) {
+    if constexpr (Isa::kHasTimeForRequests) {
       TILEMUL_UNROLL for (int c = 0; c < kTogether; ++c) prefetch(codes[c], scale_bytes[c], block);
     }
     Bytes weights[4][2];

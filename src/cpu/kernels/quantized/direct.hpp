@@ -19,17 +19,17 @@ class StreamsAhead {
         panel_stride_(strip.ahead.panel_stride),
         end_(strip.ahead.bytes),
         jump_(strip.jump),
+        stops_at_l2_(strip.stops_at_l2),
         // Tiles that share a panel each ask for their own part of its chunk.
-        next_((slice + kSlicesAhead) * kPanel * kChunkBytes / kChunkSlices +
+        next_((slice + slices_ahead(stops_at_l2_)) * kPanel * kChunkBytes / kChunkSlices +
               column % kPanel * kChunkBytes) {}
 
   // Called once for each slice.
   TILEMUL_INLINE void advance() {
     const bool jumps = S == Source::packed && next_ >= end_;
     if (jumps || !kOnlyStarts) {
-      TILEMUL_UNROLL for (int panel = 0; panel < kPanels; ++panel) {
-        prefetch_stream<Isa>(run_ + panel * panel_stride_ + next_ + (jumps ? jump_ : 0), kShare);
-      }
+      prefetch_streams<Isa, kPanels>(run_ + next_ + (jumps ? jump_ : 0), panel_stride_, kShare,
+                                     stops_at_l2_);
     }
     next_ += kShare;
   }
@@ -40,18 +40,19 @@ class StreamsAhead {
   static constexpr std::int64_t kChunkBytes = Definition::kFormat.bytes_of(kChunk);  // of a column
   static constexpr std::int64_t kShare = kColumns / kPanels * kChunkBytes / kChunkSlices;
   // The hardware follows four streams that are read side by side, once they have started.
-  static constexpr bool kOnlyStarts = kPanels >= 4 && !Isa::kStreamsThroughL2;
-  // The runs for weights in place are those of the next group.
-  static constexpr int kSlicesAhead = S != Source::packed      ? 0
-                                      : Isa::kStreamsThroughL2 ? 12
-                                      : kOnlyStarts            ? 3
-                                      : kColumns >= kPanel     ? 6
-                                                               : 8;
+  static constexpr bool kOnlyStarts = kPanels >= 4 && !Isa::kHasTimeForRequests;
+
+  TILEMUL_INLINE static int slices_ahead(bool stops_at_l2) {
+    if (S != Source::packed) return 0;  // those runs are the next group's
+    if (Isa::kHasTimeForRequests) return stops_at_l2 ? 12 : kPanels >= 4 ? 8 : 16;
+    return kOnlyStarts ? 3 : kColumns >= kPanel ? 6 : 8;
+  }
 
   std::uintptr_t run_;
   std::int64_t panel_stride_;
   std::int64_t end_;
   std::uintptr_t jump_;
+  bool stops_at_l2_;
   std::int64_t next_;
 };
 
@@ -219,8 +220,7 @@ constexpr Kernel int8_direct_kernel() {
   constexpr int kTilePanels = kIsCrowded ? 1 : Isa::kInt8DirectPanels[Rows - 1];
   constexpr int kVectors = MultipliesByLane<Isa> ? 2 : kIsLarge ? 1 : kTilePanels * kPerPanel<Isa>;
   // Requests for L1 get in each other's way if there are more than two streams of them.
-  constexpr int kStreams = kIsLarge && Isa::kStreamsThroughL2 ? 4 : 2;
-  constexpr int kPanels = kIsLarge || kTilePanels < kStreams ? kStreams : kTilePanels;
+  constexpr int kPanels = kIsLarge || kTilePanels < 2 ? 2 : kTilePanels;
   return {Family::int8_direct, Rows, kPanels * kPanel,
           direct_strips<Isa, Definition, Int8Direct<Isa, Definition>, Rows, kVectors>()};
 }

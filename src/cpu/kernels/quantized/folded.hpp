@@ -101,6 +101,25 @@ void fold_to_f32(const Codes& from, std::int64_t panels, std::int64_t slices,
                                     });
 }
 
+// It rounds by adding half a place, which would carry through the payload of some NaNs.
+template <class Isa, Folding F>
+void fold_to_bf16(const Codes& from, std::int64_t panels, std::int64_t slices,
+                  std::byte* __restrict to) {
+  using Form = ScaledBytes<Isa, F>;
+  const auto fold = [](Form bytes, std::byte* line) TILEMUL_LAMBDA {
+    const auto scales = cpu::kernels::with_canonical_nan<Isa>(bytes.scales());
+    const auto offsets = cpu::kernels::with_canonical_nan<Isa>(bytes.offsets());
+    const auto rounded = [&](int k) TILEMUL_LAMBDA {
+      const auto weight = Form::fold(bytes.q(k), scales, offsets);
+      return reinterpret_cast<typename Isa::Bits>(weight) + 0x8000U;
+    };
+    TILEMUL_UNROLL for (int k = 0; k < Form::kDepth; k += 2) {
+      store_as<Isa>(line + k / 2 * kLine, (rounded(k + 1) & 0xFFFF0000U) | rounded(k) >> 16);
+    }
+  };
+  fold_panels<Form, kBf16SliceLines>(from, panels, slices, to, fold);
+}
+
 // As an outer kernel does, it sums the chunk from zero in the order of k.
 template <class Isa, Folding F, int Rows, int Panels>
 TILEMUL_INLINE void folding_tile(const Strip& strip, std::int64_t panel) {

@@ -46,8 +46,8 @@ concept DecodesWeights = requires(const std::byte* address, typename Isa::Vec fl
   // Entry i is the width in panels of the direct tile with i + 1 rows.
   Isa::kF32DirectPanels[0];
   { Isa::kF32PanelTile } -> std::convertible_to<TileSize>;
-  Isa::kHeldSums;          // how many running sums a direct kernel keeps in registers
-  Isa::kStreamsThroughL2;  // see prefetch_stream()
+  Isa::kHeldSums;            // how many running sums a direct kernel keeps in registers
+  Isa::kHasTimeForRequests;  // whether such a kernel can afford to prefetch every line
 };
 
 // Such a set sums products of bytes in 16 bits, with two sums in a lane, which may wrap on the way.
@@ -150,12 +150,20 @@ TILEMUL_INLINE void forget_loads_from(const std::byte*& address) {
   asm volatile("" : "+r"(address));
 }
 
-// For kernels that wait for memory. On some cores, requests that stop at L2 bring more weights a
-// second than the hardware does alone. Those for L1 bring fewer than it does from four streams.
-template <class Isa>
-TILEMUL_INLINE void prefetch_stream(std::uintptr_t address, std::int64_t bytes) {
-  TILEMUL_UNROLL for (std::int64_t i = 0; i < bytes; i += kLine) {
-    Prefetcher::fetch<Isa::kStreamsThroughL2 ? Prefetcher::l2 : Prefetcher::l1>(address + i);
+// For kernels that wait for memory. Those that have no time for requests have none for the choice.
+template <class Isa, int Streams>
+TILEMUL_INLINE void prefetch_streams(std::uintptr_t address, std::int64_t stride,
+                                     std::int64_t bytes, bool stops_at_l2) {
+  const auto request = [&](auto fetch) TILEMUL_LAMBDA {
+    TILEMUL_UNROLL for (int stream = 0; stream < Streams; ++stream) {
+      TILEMUL_UNROLL for (std::int64_t i = 0; i < bytes; i += kLine)
+          fetch(address + stream * stride + i);
+    }
+  };
+  if (Isa::kHasTimeForRequests && stops_at_l2) {
+    request([](std::uintptr_t line) TILEMUL_LAMBDA { Prefetcher::fetch<Prefetcher::l2>(line); });
+  } else {
+    request([](std::uintptr_t line) TILEMUL_LAMBDA { Prefetcher::fetch(line); });
   }
 }
 
