@@ -361,7 +361,8 @@ void BlockWorker::aim_at_next_weights(const Chunk& chunk, Range group) {
   const std::int64_t strips = ceil_div(block_.rows, plan_.tallest_strip);
   const std::int64_t steps = std::max<std::int64_t>(chunk.depth / kernel.depth_step, 1);
   const std::int64_t tiles = strips * ceil_div(group.size(), kernel.columns);
-  strip_.next_b = (plan_.in_streams ? walk_in_streams : paced_walk)(runs, kernel, tiles, steps);
+  const bool takes_turns = plan_.in_streams && !plan_.on_tiles;  // tiles make their own streams
+  strip_.next_b = (takes_turns ? walk_in_streams : paced_walk)(runs, kernel, tiles, steps);
 }
 
 void BlockWorker::aim_at_next_band(const Chunk& chunk, Range band) {

@@ -60,15 +60,22 @@ std::int64_t tile_block_columns(const Problem& problem, const Machine& machine, 
 }
 
 bool suits_streams(const Problem& problem, const Machine& machine, const Plan& plan) {
+  if (plan.route != Route::packed || !is_layer(problem)) return false;
+  if (plan.on_tiles) {
+    // Each block stages A again, which is cheap only from L2.
+    return problem.m <= plan.tallest_strip &&
+           problem.k >= machine.tuning().tiles.depth_in_streams &&
+           problem.k <= usable_l2(machine) / 4 / problem.m / size_of(problem.a.type);
+  }
   return problem.m <= machine.tuning().prefetch.rows_in_streams_per_byte * weight_size(problem) &&
-         plan.route == Route::packed && problem.k > plan.chunk && is_layer(problem);
+         problem.k > plan.chunk;
 }
 
 std::int64_t most_block_columns(const Problem& problem, const Machine& machine, const Plan& plan) {
+  if (suits_streams(problem, machine, plan)) return kWidestTile;
   if (plan.on_tiles) return tile_block_columns(problem, machine, plan);
   const Tuning& tuning = machine.tuning();
   const std::int64_t l2 = usable_l2(machine);
-  if (suits_streams(problem, machine, plan)) return kWidestTile;
   // All rows share one reading of the weights, and their sums stay in a quarter of L2.
   if (has_few_rows(problem, machine)) {
     return std::min(l2 / 4 / kFloat / problem.m, tuning.blocks.most_columns_of_few_rows);
@@ -145,6 +152,7 @@ bool should_prefetch(const Problem& problem, const Machine& machine, const Plan&
                        static_cast<double>(width * weight_size(problem));
   if (!waits_for_memory(problem, machine, plan, bytes)) return false;
   if (plan.on_tiles) return !plan.streams_a || problem.k < machine.tuning().tiles.streaming_chunk;
+  if (tuning.has_time_for_requests && suits_streams(problem, machine, plan)) return true;
   if (reads_best_unaided(problem, tuning, plan)) return false;
 
   const bool long_streams = plan.chunk * weight_size(problem) >= tuning.long_stream_bytes;

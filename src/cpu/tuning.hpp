@@ -140,6 +140,8 @@ struct TileTuning {
   double per_a_element = 0.2;  // half the bytes of a widened one
   // Rows of A that lie a multiple of this apart share too few sets of L1 to be read in place.
   std::int64_t colliding_a_stride = 2048;
+  // From this K, one strip on a packed layer takes narrow blocks: see rows_in_streams_per_byte.
+  std::int64_t depth_in_streams = 512;
 
   // A tall A streams past a narrow B, if all of B can wait in L2 and K is deep enough to repay
   // transposing the result.
@@ -175,7 +177,7 @@ struct QuantizedTuning {
   // Whether a group is only as wide as the tile for these rows, and not as that for one.
   bool narrows_groups = false;
   // From this many rows, `auto` rounds weights that cannot meet int8 to bf16, if the set has pairs.
-  // Reasoned, not measured: pairs halve the products, and rounding costs about four rows of them.
+  // Without tiles it is reasoned: pairs halve the products, and rounding costs four rows of them.
   std::int64_t rounded_float_rows = 16;
   // A float panel's columns, whose chunk stays in L2 while the rows pass.
   std::int64_t float_columns = 64;

@@ -311,6 +311,18 @@ TEST(Plan, Avx2ReadsAPackedLayerInAFewLongStreamsWhileRowsAreFew) {
     EXPECT_FALSE(plan(most + 1, type).in_streams);
   }
 }
+
+TEST(Plan, TilesDoSoForOneStripWhileAStaysInL2) {
+  const auto in_streams = [](std::int64_t m, std::int64_t k) {
+    const Problem problem = product(m, 4096, k, Type::bf16, Layout::packed);
+    return make_plan(problem, described("amx", 2 << 20), 2).in_streams;
+  };
+  EXPECT_TRUE(in_streams(1, 512));
+  EXPECT_TRUE(in_streams(32, 4096));
+  EXPECT_FALSE(in_streams(33, 4096));
+  EXPECT_FALSE(in_streams(32, 14336));
+  EXPECT_FALSE(in_streams(1, 64));
+}
 #endif
 
 TEST(Plan, SmallLayersAreTakenToComeFromMemory) {

@@ -231,4 +231,6 @@ def test_fp8_that_does_not_fit():
     with pytest.raises(ValueError, match=r"scales must be \[4, 1\], but is \[4, 2\]"):
         quantized.from_fp8(CODES, SCALES)
     with pytest.raises(ValueError, match="fp8"):
-        tilemul.matmul(normal((1, 32)), quantized.from_fp8(CODES, 1.0), trans_b=True, quantize_a="int8")
+        tilemul.matmul(
+            normal((1, 32)), quantized.from_fp8(CODES, 1.0), trans_b=True, quantize_a="int8"
+        )

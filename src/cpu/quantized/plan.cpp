@@ -144,7 +144,7 @@ std::int64_t group_columns(const Problem& problem, const Machine& machine, const
   }
   if (plan.family == Family::bf16_panel && machine.has_tiles()) {
     // L2 cannot feed tiles with both operands, so a strip of A must serve many columns from L1.
-    return std::clamp(round_down(problem.n / (4 * threads), 4 * kPanel), 4 * kPanel, 12 * kPanel);
+    return std::clamp(round_down(problem.n / (4 * threads), 4 * kPanel), 4 * kPanel, 16 * kPanel);
   }
   if (plan.family == Family::f32_panel || plan.family == Family::bf16_panel)
     return tuning.float_columns;
