@@ -164,7 +164,7 @@ clean:
 
 $(GGML): | $(PEERS_INSTALLED)
 $(PYTHON_VENV)/lib/ggml/source: | $(PYTHON_VENV)/installed-for-command
-$(sort $(GGML) $(PYTHON_VENV)/lib/ggml/source): bench/peers/build_ggml.sh
+$(sort $(GGML) $(PYTHON_VENV)/lib/ggml/source): bench/peers/build_ggml.sh bench/peers/whole_tile_config.h
 	@scripts/setup.sh build
 	JOBS=$(JOBS) $< $(@:/lib/ggml/source=)
 
