@@ -91,7 +91,8 @@ class ScaledTensor(Tensor):
             raise TypeError(f"{name} is {type}, but must be {' or '.join(types)}")
         wanted = _shape_of_side(self._form, name, self._shape)
         fits = len(shape) == len(wanted) and shape[-1] == wanted[-1]
-        if not fits or any(x != 1 and x != y for x, y in zip(shape, wanted, strict=True)):  # noqa: PLR1714, since `in` cannot be traced
+        # `in` cannot be traced.
+        if not fits or any(x != 1 and x != y for x, y in zip(shape, wanted, strict=True)):
             rows, group = self.block
             raise ValueError(
                 f"the weights are {list(self._shape)}, with a scale for each {rows} x {group}, so"
@@ -143,7 +144,7 @@ def from_nvfp4(data: Any, scales: Any, tensor_scale: Any = 1.0) -> Tensor:
     Args:
         data: uint8, [..., N, K / 2], with even elements in the low nibbles.
         scales: float8_e4m3fn or uint8, [..., N, K / 16], not shuffled.
-        tensor_scale: It multiplies. It takes the shapes that `from_fp8`'s scales do without `block`.
+        tensor_scale: A factor, in any shape that `from_fp8`'s scales take without `block`.
     """
     factors = _for_rows(tensor_scale, data, "tensor_scale")
     return _view("nvfp4", _SHORTEST_GROUP, 1, data, _as_bytes(scales), factors)

@@ -17,13 +17,13 @@ def multiply_by_expert(
     experts: Any,
     bias: Tensor | None,
     index: Tensor,
-    sources: Tensor | None,
+    copies: int,
     settings: Settings,
     code: int,
 ) -> Tensor:
     """One product for each expert that is chosen. It waits for the GPU, to learn which those are.
 
-    `experts` is packed, or else [E, N, K]. `bias` is [E, N]. `sources` is `a_rows`.
+    `experts` is packed, or else [E, N, K]. `bias` is [E, N]. Each row serves `copies` indices.
     """
     if index.device != rows.device:
         raise ValueError(f"index is on {index.device}, but the input is on {rows.device}")
@@ -35,7 +35,7 @@ def multiply_by_expert(
     for expert, _ in groups:
         if not 0 <= expert < count:
             raise ValueError(f"index holds {expert}, but there are {count} experts")
-    inputs = rows.index_select(0, order if sources is None else sources[order])
+    inputs = rows.index_select(0, order if copies == 1 else order // copies)
     outputs = rows.new_empty((len(order), columns), dtype=rows.dtype if code < 0 else DTYPES[code])
     start = 0
     for expert, size in groups:

@@ -57,7 +57,7 @@ def from_pretrained(
     Args:
         name_or_path: A folder, or a model on the Hub.
         dtype: Of the activations and the float weights, if not the checkpoint's.
-        quantize_a: For the layers that take it, if not what they were saved with. "auto" is for all.
+        quantize_a: For the layers that take it, if not their saved one. "auto" is for all.
         pack: As for `Linear`.
         progress: Show a progress bar.
         options: For transformers' `from_pretrained`, such as `revision` or `attn_implementation`.

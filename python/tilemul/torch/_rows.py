@@ -54,19 +54,18 @@ class HasOperand(Tensor):
 
 def _compute_rows(x: Tensor, operand: Any, bias: Any, index: Any, mode: int, code: int) -> Tensor:
     """`compute`, less the microseconds that it spends on other kinds of array."""
-    sources = None
+    copies = 1
     if index is not None and index.dim() == 2:
-        sources = torch.arange(index.numel(), device=x.device) // max(index.shape[1], 1)
-        index = index.reshape(-1)
+        copies, index = index.shape[1], index.reshape(-1)
     if type(operand) is Reordered:
-        x, sources = _in_order(x, operand.order, index, sources), None
+        x, copies = _in_order(x, operand.order, index, copies), 1
         operand = operand.weights
     packed = type(operand) is Packed
     library = TORCH if x.is_cpu else TORCH.beside(x)
     if index is not None and library.is_gpu:
-        return multiply_by_expert(
-            x, operand, bias, index, sources, _SETTINGS[not packed][mode], code
-        )
+        settings = _SETTINGS[not packed][mode]
+        return multiply_by_expert(x, operand, bias, index, copies, settings, code)
+    sources = None if copies == 1 else torch.arange(len(index), device=x.device) // max(copies, 1)
     result: Tensor = _core.multiply(
         describe_tensor(x, "input"),
         operand._handle if packed else describe_weights(operand, "weight", library),
@@ -81,12 +80,12 @@ def _compute_rows(x: Tensor, operand: Any, bias: Any, index: Any, mode: int, cod
     return result
 
 
-def _in_order(x: Tensor, order: Tensor, index: Tensor | None, sources: Tensor | None) -> Tensor:
+def _in_order(x: Tensor, order: Tensor, index: Tensor | None, copies: int) -> Tensor:
     if x.shape[-1:] != order.shape[-1:]:
         raise ValueError(f"the input is {list(x.shape)}, but the layer's K is {order.shape[-1]}")
     if index is None:
         return x.gather(-1, order.long().expand_as(x))
-    rows = x if sources is None else x.index_select(0, sources)
+    rows = x if copies == 1 else x.repeat_interleave(copies, 0)
     return rows.gather(1, order.index_select(0, index).long())
 
 
