@@ -55,8 +55,9 @@ def theirs(kind: Integers, arrays: list[Array], k: int, count: int) -> Layers:
     if zeros and kind.bits == 4:
         zeros = [zeros[0][:, ::2] | zeros[0][:, 1::2] << 4]
     given = [codes.reshape(*scales.shape, -1), scales.astype(np.float32), *zeros]
-    sizes = {"K": k, "N": len(codes), "bits": kind.bits, "block_size": kind.group}
-    nodes, constants = [], []
+    sizes: dict[str, Any] = {"K": k, "N": len(codes), "bits": kind.bits, "block_size": kind.group}
+    nodes = []
+    constants: list[onnx.TensorProto] = []
     for layer in range(count):
         names = [f"{layer}.{place}" for place in range(len(given))]
         # Equal constants would be merged, and then come from the cache.
@@ -115,7 +116,8 @@ def main() -> None:
 
     print("| Weights | Rows | Time, us | Over MatMulNBits | Over `q4_0` or `q8_0` |")
     print("|---" * 5 + "|")
-    for kind in (*kinds, *others):
+    everything: list[Integers | str] = [*kinds, *others]
+    for kind in everything:
         if isinstance(kind, Integers):
             arrays = kind.draw(n, k)
             weights = quantized.from_integers(*arrays, bits=kind.bits, group=kind.group)

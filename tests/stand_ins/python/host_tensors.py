@@ -25,8 +25,8 @@ streams = {}
 
 # What tilemul's layers and the tests ask of a GPU, beside views.
 _OPERATORS = (
-    "add.Tensor", "clamp", "copy_", "fill_.Scalar", "index_copy_", "index_select", "mul.Tensor",
-    "sigmoid", "sort.stable", "sum.dim_IntList", "zero_",
+    "add.Tensor", "clamp", "copy_", "fill_.Scalar", "floor_divide", "index_copy_", "index_select",
+    "mul.Tensor", "sigmoid", "sort.stable", "sum.dim_IntList", "zero_",
 )  # fmt: skip
 _kernels = torch.library.Library("aten", "IMPL")
 
