@@ -91,7 +91,7 @@ class ScaledTensor(Tensor):
             raise TypeError(f"{name} is {type}, but must be {' or '.join(types)}")
         wanted = _shape_of_side(self._form, name, self._shape)
         fits = len(shape) == len(wanted) and shape[-1] == wanted[-1]
-        # `in` cannot be traced.
+        # torch.compile cannot trace `x in (1, y)`, so each is compared on its own.
         if not fits or any(x != 1 and x != y for x, y in zip(shape, wanted, strict=True)):
             rows, group = self.block
             raise ValueError(

@@ -62,8 +62,8 @@ def _compute_rows(x: Tensor, operand: Any, bias: Any, index: Any, mode: int, cod
         operand = operand.weights
     packed = type(operand) is Packed
     library = TORCH if x.is_cpu else TORCH.beside(x)
+    settings = _SETTINGS[not packed][mode]
     if index is not None and library.is_gpu:
-        settings = _SETTINGS[not packed][mode]
         return multiply_by_expert(x, operand, bias, index, copies, settings, code)
     sources = None if copies == 1 else torch.arange(len(index), device=x.device) // max(copies, 1)
     result: Tensor = _core.multiply(
@@ -71,7 +71,7 @@ def _compute_rows(x: Tensor, operand: Any, bias: Any, index: Any, mode: int, cod
         operand._handle if packed else describe_weights(operand, "weight", library),
         None if bias is None else describe_tensor(bias, "bias"),
         None if index is None else describe_tensor(index, "index"),
-        _SETTINGS[not packed][mode],
+        settings,
         library,
         code,
         False,

@@ -150,7 +150,7 @@ TILEMUL_INLINE void forget_loads_from(const std::byte*& address) {
   asm volatile("" : "+r"(address));
 }
 
-// For kernels that wait for memory. Those that have no time for requests have none for the choice.
+// For kernels that wait for memory. A set without kHasTimeForRequests ignores `stops_at_l2`.
 template <class Isa, int Streams>
 TILEMUL_INLINE void prefetch_streams(std::uintptr_t address, std::int64_t stride,
                                      std::int64_t bytes, bool stops_at_l2) {
