@@ -8,17 +8,20 @@
 #                   They save results and report.html in a new folder, or resume one: OUT=...
 #   make race-llama time llama.cpp with and without tilemul-run  FLAGS=... (for bench/llama/race.py)
 #   make sweep      hunt for cliffs, and plot build/sweep.svg   FLAGS=... (for `tilemul sweep`)
+#   make web        build the browser's module and its page, and serve them   PORT=...
 #   make check      the CPU library and its tests, for the edit loop   FILTER=... (for any tests)
-#   make test       all of test-cpu, test-emulated, test-gpu, test-python, test-command and test-llama
+#   make test       all of test-cpu, test-emulated, test-gpu, test-webgpu, test-python,
+#                   test-command and test-llama
 #   make test-arm   cross-compile the library and its tests for 64-bit Arm, and run them under QEMU
 #   make test-full  test and test-arm, with no case thinned out
 #   make sanitize   asan and tsan: the address, undefined-behaviour and thread sanitizers
-#   make lint       check formatting, and run clang-tidy, ruff and mypy
+#   make lint       check formatting, and run clang-tidy, ruff, mypy and deno
 #   make format     reformat the sources
 #   make install    install the library, the command and tilemul-run  PREFIX=..., DESTDIR=...
 #   make clean      remove build/
 
 JOBS ?= $(shell nproc 2>/dev/null || getconf _NPROCESSORS_ONLN)
+PORT ?= 8000
 PREFIX ?= /usr/local
 PEERS ?= numpy,torch,onnxruntime,ggml
 STARTED := $(shell date -u +%Y%m%dT%H%M%SZ)
@@ -40,9 +43,9 @@ REPORT := $(TILEMUL) report $(OUT)
 on_if = $(if $(1),ON,OFF)
 gpus_if = -DTILEMUL_CUDA=$(call on_if,$(1)) -DTILEMUL_HIP=$(call on_if,$(1))
 
-.PHONY: all command bench sweep race race-floats race-packed race-attention race-ggml race-llama
+.PHONY: all command bench sweep race race-floats race-packed race-attention race-ggml race-llama web site
 .PHONY: check test test-cpu test-emulated test-gpu test-python test-command test-llama test-arm test-full
-.PHONY: sanitize asan tsan lint format install clean
+.PHONY: test-webgpu sanitize asan tsan lint format install clean
 # Targets share build directories and apt's lock, and each already uses every core.
 .NOTPARALLEL:
 
@@ -98,6 +101,14 @@ race-llama: command build/llama-venv/installed
 sweep: command
 	$(TILEMUL) sweep --plot build/sweep.svg $(FLAGS)
 
+site:
+	@scripts/setup.sh build web
+	cmake -S web -B build/web -G Ninja --toolchain $(abspath cmake/wasm32.cmake) --log-level=WARNING
+	cmake --build build/web -j $(JOBS)
+
+web: site
+	python3 -m http.server --bind 127.0.0.1 --directory build/web/site $(PORT)
+
 # Thinned tests draw their cases from this, so that each commit runs others.
 export TILEMUL_TEST_SEED ?= $(shell git rev-parse --short=8 HEAD 2>/dev/null || echo 0)
 # Without cached bytecode, each process that imports PyTorch compiles it again, for five seconds.
@@ -113,10 +124,11 @@ check: PARTS := cpu $(if $(filter x86_64 arm64 aarch64,$(shell uname -m)),,porta
 test-cpu: PARTS := cpu portable
 test-emulated: PARTS := emulated
 test-gpu: PARTS := gpu
+test-webgpu: PARTS := webgpu
 test-python: PARTS := python
 test-command: PARTS := command
 test-llama: PARTS := llama
-test: PARTS := cpu portable emulated gpu python command llama
+test: PARTS := cpu portable emulated gpu webgpu python command llama
 asan: PARTS := asan
 tsan: PARTS := tsan
 sanitize: PARTS := asan tsan
@@ -127,14 +139,17 @@ test test-gpu: $(DISASSEMBLER) build/cute/installed
 test test-gpu test-command test-llama: $(PYTHON_VENV)/installed-for-command
 test test-command test-llama: $(PYTHON_VENV)/lib/ggml/source
 test test-llama: $(GGML_HOSTS)
+test test-webgpu: $(PYTHON_VENV)/installed-for-webgpu build/lavapipe/installed
 
 # All parts share build/release, so that none compiles what another has.
-check test test-cpu test-emulated test-gpu test-python test-command test-llama sanitize asan tsan:
-	@scripts/setup.sh build test $(call has,emulated gpu command)
+check test test-cpu test-emulated test-gpu test-webgpu test-python test-command test-llama sanitize \
+asan tsan:
+	@scripts/setup.sh build test $(call has,emulated gpu webgpu command)
 	@$(if $(call has,gpu),scripts/setup.sh amd || echo "Going on without a compiler for AMD's GPUs")
+	@$(if $(call has,webgpu),$(MAKE) site || echo "Going on without the browser's module")
 	cmake --preset test -DTILEMUL_TEST_PARTS='$(subst $() ,;,$(strip $(PARTS)))' \
 	  -DTILEMUL_TEST_BY_NAME=$(call on_if,$(FILTER)) $(call gpus_if,$(call has,gpu)) \
-	  -DTILEMUL_BUILD_COMMAND=$(call on_if,$(call has,gpu command asan)) \
+	  -DTILEMUL_BUILD_COMMAND=$(call on_if,$(call has,gpu webgpu command asan)) \
 	  -DTILEMUL_BUILD_PYTHON=$(call on_if,$(call has,gpu python)) \
 	  -DPython_EXECUTABLE=$(abspath $(PYTHON_VENV))/bin/python $(CMAKE_FLAGS)
 	cmake --build --preset test -j $(JOBS)
@@ -149,11 +164,11 @@ test-arm:
 test-full:
 	TILEMUL_TEST_THINNING=1 $(MAKE) test test-arm
 
-lint: build/lint-venv/installed $(PYTHON_VENV)/installed
-	@scripts/setup.sh build test emulated gpu arm lint
+lint: build/lint-venv/installed build/deno/installed $(PYTHON_VENV)/installed-for-webgpu $(PYTHON_VENV)/installed
+	@scripts/setup.sh build test emulated gpu arm web lint
 	JOBS=$(JOBS) scripts/lint.sh
 
-format: build/lint-venv/installed
+format: build/lint-venv/installed build/deno/installed
 	@scripts/setup.sh lint
 	scripts/lint.sh reformat
 
@@ -177,7 +192,11 @@ build/cute/installed: tests/simulator/cute-requirements.txt | $(PYTHON_VENV)/ins
 # So are those that need these. Of whisper.cpp they use only the libraries of ggml.
 build/llama.cpp/installed: PACKAGE := llama.cpp=9222
 build/whisper.cpp/installed: PACKAGE := --no-deps whisper.cpp=1.8.3
-$(GGML_HOSTS):
+# Dawn does not take Debian's lavapipe, which is older.
+build/lavapipe/installed: PACKAGE := mesa-lavapipe
+# It formats, lints and type-checks web/.
+build/deno/installed: PACKAGE := deno=2.8
+$(GGML_HOSTS) build/lavapipe/installed build/deno/installed:
 	-micromamba create --quiet --yes --prefix $(abspath $(@D)) --channel conda-forge $(PACKAGE) && touch $@
 
 build/llama-venv/installed: bench/llama/requirements.txt
@@ -185,9 +204,10 @@ build/lint-venv/installed: scripts/lint-requirements.txt
 build/peers-venv/installed: bench/peers/requirements.txt
 $(PYTHON_VENV)/installed: tests/python/requirements.txt
 $(PYTHON_VENV)/installed-for-command: tests/command/requirements.txt bench/peers/requirements.txt
+$(PYTHON_VENV)/installed-for-webgpu: tests/webgpu/requirements.txt tests/command/requirements.txt
 build/disassembler-venv/installed: tests/gpu/compiled/requirements.txt
 build/lint-venv/installed build/llama-venv/installed build/peers-venv/installed $(DISASSEMBLER) \
-$(PYTHON_VENV)/installed $(PYTHON_VENV)/installed-for-command:
+$(PYTHON_VENV)/installed $(PYTHON_VENV)/installed-for-command $(PYTHON_VENV)/installed-for-webgpu:
 	@scripts/setup.sh python
 	@echo "Installing the Python packages of $< into $(@D)"
 	python3 -m venv $(@D)

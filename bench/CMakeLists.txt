@@ -18,6 +18,7 @@ set(embedded_files
     peers/numpy_peer.py
     peers/onednn_peer.py
     peers/onnxruntime_peer.py
+    peers/onnxruntime_webgpu_peer.py
     peers/protocol.py
     peers/regroup.py
     peers/run_script.py

@@ -44,7 +44,7 @@ CLI::App* add_bench(CLI::App& app, BenchOptions& options) {
   bench->add_option("--layout", options.layout, "Of MXFP4 weights: standard, aiter, gguf or nvidia")
       ->type_name("NAME");
   bench->add_flag("--cold", options.cold, "Make B come from memory, and on a GPU every operand");
-  bench->add_option("--device", options.device, "cpu (the default), cuda:N or hip:N")
+  bench->add_option("--device", options.device, "cpu (the default), cuda:N, hip:N or webgpu")
       ->type_name("D");
   bench
       ->add_option("--peers", options.peers,

@@ -11,7 +11,8 @@ clang_format=${CLANG_FORMAT:-clang-format}
 clang_tidy=${CLANG_TIDY:-$(command -v clang-tidy-22 || echo clang-tidy)}
 python_tools=build/lint-venv/bin
 package_python=$PWD/build/python-venv/bin/python
-folders=(bench examples include integrations python src tests)
+deno=$(PATH=$PWD/build/deno/bin:$PATH command -v deno || echo deno)
+folders=(bench examples include integrations python src tests web)
 
 format_sources() {
   find "${folders[@]}" \( -name '*.[ch]' -o -name '*.[ch]pp' -o -name '*.cu' -o -name '*.cuh' \) -print0 |
@@ -43,12 +44,15 @@ tidy() {
   fi
   {
     find "$@" \( -name '*.c' -o -name '*.cpp' \) -not -path "$skipped" -not -path "$images" \
-      -not "${arm[@]}" -not -name '*_test.cpp' -print0 | "${each[@]}" "${as_built[@]}" || local failed=1
+      -not -path 'web/*' -not "${arm[@]}" -not -name '*_test.cpp' -print0 | "${each[@]}" "${as_built[@]}" || local failed=1
     find "$@" -name '*_test.cpp' -not -path "$skipped" -print0 |
       "${each[@]}" "${as_test[@]}" || local failed=1
     find "$@" -name '*.cpp' "${arm[@]}" -print0 |
       "${each[@]}" -- --target=aarch64-linux-gnu -march=armv8.6-a -std=c++20 -Wall -Wextra \
         -Wshadow -I"$PWD/src" -I"$PWD/include" || local failed=1
+    find "$@" -path 'web/*.cpp' -print0 |
+      "${each[@]}" -- --target=wasm32-wasi -Wno-deprecated -std=c++20 -Wall -Wextra -Wshadow \
+        -I"$PWD/src" -I"$PWD/include" || local failed=1
     # No file of ours includes the decoders. The build writes those that do.
     if [[ " $* " == *" src "* || $* == *decoders* ]]; then
       printf '%s\0' build/lint/src/decoders/portable_all.cpp |
@@ -74,6 +78,8 @@ case ${1:-check} in
     $python_tools/ruff check
     echo "shellcheck"
     git ls-files -z '*.sh' .ci/run integrations/ggml/tilemul-run.in | xargs -0 $python_tools/shellcheck
+    echo "deno"
+    (cd web && "$deno" fmt --quiet --check && "$deno" lint --quiet && "$deno" check --quiet ./*.js page/*.js)
     echo "mypy"
     $python_tools/mypy --config-file mypy.ini
     $python_tools/mypy --config-file pyproject.toml --python-executable "$package_python"
@@ -85,6 +91,7 @@ case ${1:-check} in
     ;;
   reformat)
     format_sources -i
+    (cd web && "$deno" fmt --quiet)
     $python_tools/ruff check --select I --fix --quiet
     $python_tools/ruff format
     ;;

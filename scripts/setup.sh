@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Installs the Debian or Ubuntu packages that are missing for the given purposes.
-# Usage: scripts/setup.sh [build] [test] [emulated] [gpu] [amd] [command] [arm] [lint] [python]
+# Usage: scripts/setup.sh [build] [test] [emulated] [gpu] [amd] [webgpu] [web] [command] [arm] [lint]
+#                         [python]
 set -euo pipefail
 
 missing=()
@@ -57,9 +58,17 @@ for purpose in "$@"; do
         need_program llvm-objdump-22 llvm-22
       fi
       ;;
-    command)
+    web)
+      need_program clang++-22 clang-22
+      need_program wasm-ld-22 lld-22
+      for package in wasi-libc lib{c++,c++abi,clang-rt}-22-dev-wasm32; do
+        dpkg -s $package >/dev/null 2>&1 || missing+=("$package")
+      done
+      ;;
+    webgpu | command)
       need_program pkg-config pkg-config
-      # Ubuntu has Chromium only as a snap. The tests of the report's page skip without it.
+      [[ $purpose == command ]] || /sbin/ldconfig -p | grep libvulkan.so.1 >/dev/null || missing+=(libvulkan1)
+      # Ubuntu has Chromium only as a snap. The tests of pages skip without it.
       if ! grep -qsi ubuntu /etc/os-release && command -v apt-get >/dev/null; then
         need_program chromium chromium
       fi
@@ -84,8 +93,8 @@ for purpose in "$@"; do
       [[ -e $include/Python.h ]] || missing+=(python3-dev)
       ;;
     *)
-      echo "setup.sh: '$purpose' is none of build, test, emulated, gpu, amd, command, arm, lint" \
-        "and python" >&2
+      echo "setup.sh: '$purpose' is none of build, test, emulated, gpu, amd, webgpu, web," \
+        "command, arm, lint and python" >&2
       exit 2
       ;;
   esac

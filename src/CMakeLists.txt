@@ -2,7 +2,7 @@
 # `tilemul_internal` adds the support header, for the command and the tests.
 
 add_library(tilemul_objects OBJECT
-  api/boundary.cpp api/context.cpp api/formats.cpp api/matmul.cpp api/packed.cpp
+  api/boundary.cpp api/context.cpp api/formats.cpp api/matmul.cpp api/packed.cpp api/webgpu.cpp
   core/array.cpp core/buffer.cpp core/call.cpp core/conversion.cpp core/dtypes.cpp
   core/failure.cpp core/overlap.cpp core/packed.cpp core/problem.cpp core/side_arrays.cpp
   core/sized.cpp core/weights.cpp
@@ -81,6 +81,11 @@ endif()
 
 include(gpu/CMakeLists.txt)
 
+# WebGPU needs no header or compiler, so it is always built.
+include(webgpu/planner.cmake)
+target_sources(tilemul_objects PRIVATE ${webgpu_planner}
+  webgpu/native/device.cpp webgpu/native/library.cpp webgpu/native/open.cpp)
+
 add_library(tilemul $<TARGET_OBJECTS:tilemul_objects>)
 add_library(tilemul::tilemul ALIAS tilemul)
 target_include_directories(tilemul PUBLIC
@@ -96,6 +101,6 @@ endif()
 
 add_library(tilemul_internal STATIC EXCLUDE_FROM_ALL
   $<TARGET_OBJECTS:tilemul_objects> api/gpu_support.cpp api/support.cpp cpu/ceilings.cpp
-  gpu/fit.cpp gpu/stopwatch.cpp)
+  gpu/fit.cpp gpu/stopwatch.cpp api/webgpu_support.cpp)
 target_include_directories(tilemul_internal PUBLIC . ${PROJECT_SOURCE_DIR}/include)
 target_link_libraries(tilemul_internal PUBLIC Threads::Threads ${CMAKE_DL_LIBS})

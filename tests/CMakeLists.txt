@@ -1,7 +1,7 @@
 # CONTRIBUTING.md says what each folder and each part is for. A part's tests have its name as their
 # label, and a file named *_test.cpp or test_*.py is picked up without being listed.
-set(TILEMUL_TEST_PARTS "cpu;portable;emulated;gpu;python;command;llama" CACHE STRING
-    "Any of cpu, portable (which adds those kernels to it), emulated, gpu, python, command, llama, asan and tsan")
+set(TILEMUL_TEST_PARTS "cpu;portable;emulated;gpu;webgpu;python;command;llama" CACHE STRING
+    "Any of cpu, portable (which adds those kernels to it), emulated, gpu, webgpu, python, command, llama, asan and tsan")
 option(TILEMUL_TEST_BY_NAME "List each test in CTest, and not shards of them" OFF)
 foreach(part ${TILEMUL_TEST_PARTS})
   set(wants_${part} ON)
@@ -106,6 +106,9 @@ if(wants_gpu)
   add_subdirectory(gpu)
   add_subdirectory(simulator)
   add_subdirectory(stand_ins)
+endif()
+if(wants_webgpu)
+  add_subdirectory(webgpu)
 endif()
 if(wants_python AND TILEMUL_BUILD_PYTHON)
   tilemul_add_pytest(Python python tests/python PYTHONPATH=${PROJECT_BINARY_DIR}/python)

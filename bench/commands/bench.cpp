@@ -111,15 +111,15 @@ void apply_settings(const BenchOptions& options, std::vector<Workload>& workload
   if (layout && !takes_layout) fail("--layout: no case has MXFP4 weights");
 }
 
-// A list may have a few cases whose B is too small to come in copies. A GPU needs none.
-void settle_cold_cases(bool all, bool on_gpu, std::vector<Workload>& workloads) {
+// A list may have a few cases whose B is too small to come in copies. A GPU that evicts needs none.
+void settle_cold_cases(bool all, bool evicts, std::vector<Workload>& workloads) {
   std::string refusal;
   for (Workload& workload : workloads) {
     std::vector<Case> kept;
     for (Case& problem : workload.cases) {
       try {
         problem.cold = problem.cold || all;
-        if (problem.cold && !on_gpu) make_cold(problem);
+        if (problem.cold && !evicts) make_cold(problem);
         kept.push_back(problem);
       } catch (const InputError& error) {
         workload.skipped.push_back({problem.name, error.what()});
@@ -185,8 +185,8 @@ int race_workloads(const std::vector<Workload>& workloads, std::vector<Peer> pee
   Console console;
   const Host hardware = platform.hardware();
   std::string timing = count_of(static_cast<std::size_t>(conditions.threads), "thread");
-  if (conditions.on_gpu())
-    timing = conditions.is_simulated() ? "whose times mean nothing" : "by device events";
+  if (conditions.on_gpu()) timing = conditions.on_webgpu() ? "until its queue is empty" : "by device events";
+  if (conditions.is_simulated()) timing = "whose times mean nothing";
   console.print(fmt::format("{}, {}, B {}\n", printable(hardware.product), timing,
                             conditions.packed ? "prepared once" : "as an input"));
   start_peers(peers, console);
@@ -233,14 +233,14 @@ int run_bench(const BenchOptions& options) {
   conditions.device = options.device;
   conditions.threads = context.num_threads();
   conditions.packed = options.packed;
-  if (options.plans && !conditions.on_gpu()) fail("--plans is for a GPU");
-  settle_cold_cases(options.cold, conditions.on_gpu(), workloads);
+  if (options.plans && !conditions.times_each_call()) fail("--plans is for a GPU under cuda or hip");
+  settle_cold_cases(options.cold, conditions.times_each_call(), workloads);
   for (Workload& workload : workloads) drop_repeats(workload);
 
   // This path stays the running program even if the file is rebuilt during the run.
   std::vector<Peer> peers;
   for (const PeerSpec& spec :
-       roster("/proc/self/exe", options.peers, conditions.threads, conditions.on_gpu())) {
+       roster("/proc/self/exe", options.peers, conditions)) {
     peers.emplace_back(spec, conditions);
   }
   std::optional<ResultsFolder> folder;

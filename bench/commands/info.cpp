@@ -2,9 +2,11 @@
 
 #include <algorithm>
 #include <array>
+#include <cstring>
 
 #include "api/gpu_support.hpp"
 #include "api/support.hpp"
+#include "api/webgpu_support.hpp"
 #include "bench/commands/commands.hpp"
 #include "bench/files/normalize.hpp"
 #include "bench/output/text.hpp"
@@ -39,9 +41,23 @@ void print_ceilings(const Context& context, std::int64_t cache_bytes) {
   print_field("read bandwidth", format_rate(bandwidth, "B") + " over " + format_bytes(bytes));
 }
 
+void print_webgpu() {
+  try {
+    const Context context("webgpu");
+    const webgpu::Adapter& adapter = support::webgpu_adapter(context);
+    print_field("webgpu", fmt::format("{}, {}through {}, bindings of {}, {} kernels", adapter.name,
+                                      adapter.is_software ? "a software adapter, " : "", adapter.interface,
+                                      format_bytes(support::webgpu_limits(context).binding_bytes), webgpu::kKernels.size()));
+    print_field("", "run only on software adapters, so run `tilemul selftest --device webgpu` first");
+  } catch (const Error& error) {
+    const std::string message = error.what();
+    print_field("webgpu", message.substr(message.find(", but ") + std::strlen(", but ")));
+  }
+}
+
 void print_gpus() {
   const std::vector<std::string> devices = support::gpu_devices();
-  if (devices.empty()) print_field("GPU", "none that this build can open");
+  if (devices.empty()) print_field("cuda and hip", "no GPU that this build can open");
   for (const std::string& device : devices) {
     const support::GpuInfo gpu = support::gpu_info(Context(device));
     print_field(device, fmt::format("{}, {} {}, {} kernels", gpu.model, gpu.sms,
@@ -72,6 +88,7 @@ int run_info() {
   print_field("free memory", format_bytes(free_memory()));
   print_ceilings(context, cpu.l3_bytes);
   print_gpus();
+  print_webgpu();
   print_field("suites", joined(suite_names(), ", "));
   return 0;
 }

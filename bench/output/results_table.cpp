@@ -177,7 +177,7 @@ std::string settings_lines(const Workload& workload, const Conditions& condition
   std::set<std::string> settings;
   for (const Case& problem : workload.cases) {
     if (problem.cold) {
-      settings.insert(conditions.on_gpu()
+      settings.insert(conditions.times_each_call()
                           ? "the caches are emptied before each call"
                           : "B rotates through copies, so that it comes from memory");
     }

@@ -20,7 +20,7 @@ def start(hello: Hello) -> str:
     kind, _, index = hello.device.partition(":")
     runtime = torch.version.hip or torch.version.cuda
     number = int(index or 0)
-    if (kind == "hip") != bool(torch.version.hip) or number >= torch.cuda.device_count():
+    if kind != ("hip" if torch.version.hip else "cuda") or number >= torch.cuda.device_count():
         raise ImportError(f"PyTorch {torch.__version__} has no {hello.device}")
     torch.cuda.set_device(number)
     torch.set_num_threads(hello.threads)

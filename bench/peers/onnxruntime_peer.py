@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -35,12 +36,12 @@ def is_gemm(task: Task) -> bool:
     return task.has_epilogue and len(task.a.shape) == len(task.b.shape) == 2
 
 
-def product_nodes(task: Task, a: str, b: str, bias: str, y: str) -> list[Any]:
+def product_nodes(task: Task, a: str, b: str, bias: str, y: str, as_gemm: bool = False) -> list[Any]:
     from onnx import helper
 
     flags = {"alpha": task.alpha, "transA": int(task.a.trans), "transB": int(task.b.trans)}
     nodes: list[Any] = []
-    if is_gemm(task):
+    if as_gemm or is_gemm(task):
         inputs = [a, b, bias] if task.bias else [a, b]
         nodes.append(helper.make_node("Gemm", inputs, ["sum"], beta=task.beta, **flags))
     else:
@@ -52,6 +53,13 @@ def product_nodes(task: Task, a: str, b: str, bias: str, y: str) -> list[Any]:
             raise UnsupportedError("only Gemm has a beta, and it has no batches")
         if task.bias:
             nodes.append(helper.make_node("Add", ["ab", bias], ["sum"]))
+    return activation_nodes(task, nodes, y)
+
+
+def activation_nodes(task: Task, nodes: list[Any], y: str) -> list[Any]:
+    """`nodes`, then any activation, with the last one's output called `y`."""
+    from onnx import helper
+
     if task.activation != "none":
         operator, domain, attributes = ACTIVATIONS[task.activation]
         nodes.append(helper.make_node(operator, nodes[-1].output, [y], domain=domain, **attributes))
@@ -59,7 +67,7 @@ def product_nodes(task: Task, a: str, b: str, bias: str, y: str) -> list[Any]:
     return nodes
 
 
-def build_model(task: Task, *, by_way_of_f32: bool) -> bytes:
+def build_model(task: Task, make_nodes: Callable[..., list[Any]] = product_nodes, *, by_way_of_f32: bool = False) -> bytes:
     from onnx import helper
 
     def describe(name: str, operand: Operand) -> Any:
@@ -75,7 +83,7 @@ def build_model(task: Task, *, by_way_of_f32: bool) -> bytes:
         for name, wide in (("a", a), ("b", b), ("bias", bias))
         if wide != name
     ]
-    nodes += product_nodes(task, a, b, bias, y)
+    nodes += make_nodes(task, a, b, bias, y)
     if y != "y":
         nodes.append(helper.make_node("Cast", [y], ["y"], to=ELEMENT_TYPES[task.y.dtype]))
 
@@ -110,7 +118,7 @@ def open_session(task: Task) -> tuple[Any, str]:
     kernel = "Gemm" if is_gemm(task) else "FusedMatMul"
     if len(task.dtypes) == 1:
         try:
-            return load(build_model(task, by_way_of_f32=False)), kernel
+            return load(build_model(task)), kernel
         except (errors.NotImplemented, errors.InvalidGraph):
             pass
     return load(build_model(task, by_way_of_f32=True)), f"{kernel} by way of f32"

@@ -133,6 +133,7 @@ class Route:
     inputs: str = "f32"
     sums: str = "f32"
     quantize_a: str = "none"
+    wait: Call = lambda: None  # until the calls so far have ended
     after_turn: Call = lambda: None  # not timed
     matrix_cores: bool = False
     narrow_parts: bool = False
@@ -225,9 +226,11 @@ class _Session:
             return {"seconds": self._route.time_turn(request)}
         for call in itertools.islice(self._calls, request["warmup"]):
             call()
+        self._route.wait()
         start = time.perf_counter()
         for call in itertools.islice(self._calls, request["calls"]):
             call()
+        self._route.wait()
         seconds = time.perf_counter() - start
         self._route.after_turn()
         return {"seconds": seconds}

@@ -61,10 +61,14 @@ class Platform {
 
 std::unique_ptr<Platform> cpu_platform(const Context& context);
 std::unique_ptr<Platform> gpu_platform(const Context& context);
+std::unique_ptr<Platform> webgpu_platform(const Context& context);
 
 inline std::unique_ptr<Platform> platform_of(const Context& context) {
-  return context.device().type == TILEMUL_DEVICE_CPU ? cpu_platform(context)
-                                                     : gpu_platform(context);
+  switch (context.device().type) {
+    case TILEMUL_DEVICE_CPU: return cpu_platform(context);
+    case TILEMUL_DEVICE_WEBGPU: return webgpu_platform(context);
+    default: return gpu_platform(context);
+  }
 }
 
 }  // namespace tilemul::bench

@@ -17,6 +17,9 @@ inline constexpr int kProtocolVersion = 3;
 
 inline constexpr const char* kHostTimer = "monotonic_clock";
 inline constexpr const char* kSimulatedTimer = "simulated";
+// WebGPU's: the host's clock, until the GPU is idle. A software adapter counts as simulated.
+inline constexpr const char* kQueueTimer = "drained_queue";
+inline constexpr const char* kSimulatedQueueTimer = "simulated_drained_queue";
 
 // What all contenders of a run have in common.
 struct Conditions {
@@ -28,7 +31,10 @@ struct Conditions {
   std::int64_t cache_bytes = 0;  // of a GPU's last level
 
   bool on_gpu() const { return timer != kHostTimer; }
-  bool is_simulated() const { return timer == kSimulatedTimer; }
+  bool is_simulated() const { return timer.starts_with(kSimulatedTimer); }
+  bool on_webgpu() const { return timer.ends_with(kQueueTimer); }
+  // Then the caches can be emptied between calls. Otherwise a cold B comes in copies.
+  bool times_each_call() const { return on_gpu() && !on_webgpu(); }
 };
 
 // A case as a peer sees it.

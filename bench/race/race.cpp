@@ -41,7 +41,7 @@ constexpr std::int64_t kColdCaches = 4;
 constexpr std::int64_t kLeastColdBytes = std::int64_t{256} << 20;
 
 std::int64_t rotated_bytes(const Case& problem, const Conditions& conditions, const Rules& rules) {
-  if (!problem.cold || conditions.on_gpu()) return 0;
+  if (!problem.cold || conditions.times_each_call()) return 0;
   if (rules.cold_bytes > 0) return rules.cold_bytes;
   const std::int64_t to_read = cold_bytes();
   if (problem.b.strides.empty()) return to_read;
@@ -167,9 +167,9 @@ class Race {
     runner.outcome.quantize_a = own ? problem_.quantize_a : route.arithmetic.quantize_a;
     require_fit(runner.outcome.quantize_a, problem_.b);
 
-    const bool is_real_gpu = conditions_.on_gpu() && !conditions_.is_simulated();
+    const bool is_large_gpu = conditions_.times_each_call() && !conditions_.is_simulated();
     const double slowest = (flops_of(problem_) / kSlowestFlops + bytes() / kSlowestBandwidth) /
-                           (is_real_gpu ? kGpuFactor : 1);
+                           (is_large_gpu ? kGpuFactor : 1);
     const double hopeless =
         own ? rules_.stall_seconds + slowest : rules_.slow_seconds + rules_.slow_factor * fastest_;
     operands_.erase_output();
@@ -233,7 +233,7 @@ class Race {
 
   void take_turn(Runner& runner, bool is_checked) const {
     Turn turn{.is_checked = is_checked};
-    const double most = conditions_.on_gpu() ? kMostCallsOnAGpu : 1e6;
+    const double most = conditions_.times_each_call() ? kMostCallsOnAGpu : 1e6;
     turn.calls = std::llround(std::clamp(rules_.turn_seconds / runner.latest, 1.0, most));
     turn.warmup = fastest_ < kLongCallSeconds ? (turn.calls + 3) / 4 : 0;
     // These calls push out of the caches the copies that the previous contender read last.

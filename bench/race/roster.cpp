@@ -96,7 +96,9 @@ bool is_library(const std::string& name) {
 }
 
 std::vector<PeerSpec> roster(const std::string& executable, const std::vector<std::string>& names,
-                             int threads, bool on_gpu) {
+                             const Conditions& conditions) {
+  const int threads = conditions.threads;
+  const bool on_gpu = conditions.on_gpu() && !conditions.on_webgpu();
   const Command self{{executable, "peer"}, {}};
   std::vector<PeerSpec> specs{{"tilemul", self, executable}};
   const auto add = [&](const PeerSpec& spec) {
@@ -116,13 +118,15 @@ std::vector<PeerSpec> roster(const std::string& executable, const std::vector<st
     if (word == "numpy") {
       add_library("numpy", {"protocol", "regroup", "numpy_peer"});
     } else if (word == "torchcompile") {
-      if (!on_gpu) fail("--peers: torch-compile races only on a GPU");
+      if (!on_gpu) fail("--peers: torch-compile races only on a GPU under cuda or hip");
       add_library("torch-compile", kTorchOnGpu, "--compile");
     } else if (word == "torch" && on_gpu) {
       add_library("torch", kTorchOnGpu);
     } else if (word == "torch") {
       add_library("torch", {"protocol", "regroup", "torch_peer"});
       add_library("torch-f32", {"protocol", "regroup", "torch_peer"}, "--by-way-of-f32");
+    } else if (word == "onnxruntime" && conditions.on_webgpu()) {
+      add_library("onnxruntime", {"protocol", "onnxruntime_peer", "onnxruntime_webgpu_peer"});
     } else if (word == "onnxruntime") {
       add_library("onnxruntime", {"protocol", "onnxruntime_peer"});
     } else if (word == "onednn") {

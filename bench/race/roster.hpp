@@ -14,6 +14,6 @@ bool is_library(const std::string& name);
 // tilemul, run by the `executable` of this command, and then the peers that are given by name or by
 // path. Throws InputError for one that is unknown.
 std::vector<PeerSpec> roster(const std::string& executable, const std::vector<std::string>& names,
-                             int threads, bool on_gpu = false);
+                             const Conditions& conditions);
 
 }  // namespace tilemul::bench

@@ -56,14 +56,20 @@ Status parse_status(const Json& label) {
 }
 
 json protocol_manifest(const Case& problem, const Conditions& conditions) {
+  const char* kind = conditions.on_gpu() ? "gpu_" : "";
+  std::string calls = count_of(static_cast<std::size_t>(conditions.threads), "thread");
+  if (conditions.times_each_call()) calls = "each call timed alone";
+  if (conditions.on_webgpu()) {
+    kind = "webgpu_";
+    calls = "calls queued, and timed until the GPU is idle";
+  }
   const std::string family =
-      fmt::format("tilemul_{}{}_{}", conditions.on_gpu() ? "gpu_" : "",
+      fmt::format("tilemul_{}{}_{}", kind,
                   problem.cold ? "cold" : "hot", conditions.packed ? "packed" : "input");
-  const char* cold = conditions.on_gpu() ? "caches emptied before each call" : "B from memory";
+  const char* cold = conditions.times_each_call() ? "caches emptied before each call" : "B from memory";
   const std::string notes = fmt::format(
       "{}; B {}; {}",
-      conditions.on_gpu() ? "each call timed alone"
-                          : count_of(static_cast<std::size_t>(conditions.threads), "thread"),
+calls,
       conditions.packed ? "prepared once" : "as an input", problem.cold ? cold : "hot caches");
   json protocol = manifest("BenchmarkProtocol", family,
                            {{"harness", {{"name", "tilemul bench"}, {"version", kMethodVersion}}},

@@ -8,6 +8,7 @@
 #include "api/gpu_support.hpp"
 #include "api/support.hpp"
 #include "bench/selftest/trial.hpp"
+#include "bench/selftest/webgpu_kernels.hpp"
 #include "formats/list.hpp"
 
 namespace tilemul::bench {
@@ -244,8 +245,15 @@ bool selftest(const Context& context, std::ostream& log,
       attempt(isa + " routes", [&] { test_routes(support::context_with_isa(isa)); });
     }
   } else {
-    for (const support::GpuKernelInfo& kernel : support::gpu_info(context).kernels) {
-      attempt(kernel.name, [&] { test_gpu_kernel(context, kernel); });
+    if (support::is_on_webgpu(context)) {
+      for (const webgpu::Kernel& kernel : webgpu::kKernels) {
+        if (kernel.threads > support::webgpu_limits(context).threads) continue;
+        attempt(kernel.name, [&] { test_webgpu_kernel(context, kernel); });
+      }
+    } else {
+      for (const support::GpuKernelInfo& kernel : support::gpu_info(context).kernels) {
+        attempt(kernel.name, [&] { test_gpu_kernel(context, kernel); });
+      }
     }
     attempt("epilogues", [&] { test_epilogues(context); });
     attempt("routes", [&] { test_routes(context); });

@@ -220,8 +220,14 @@ void run(const Context& context, const Trial& trial) {
   View weights = b.place(context);
   std::vector<std::byte> quantized;
   std::optional<support::DeviceBuffer> quantized_on_gpu;
+  std::optional<Matrix> restored;
   if (trial.mxfp4_layout) {
     weights = quantize(context, weights, *trial.mxfp4_layout, quantized, quantized_on_gpu);
+    if (trial.dequantized) {
+      const View floats = restored.emplace(stored(trial.k, trial.n, trial.trans_b)).place(context);
+      mxfp4::dequantize(context, weights, floats);
+      weights = floats;
+    }
   } else if (trial.format != nullptr && trial.format->has_side_arrays()) {
     weights = random_scaled(trial, quantized, b_values);
   } else if (trial.format != nullptr) {

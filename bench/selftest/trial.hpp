@@ -31,6 +31,7 @@ struct Trial {
   QuantizeA quantize_a = QuantizeA::none;
   // If set, B is random blocks, and K is at most 512. `automatic` must then round them to bf16.
   const formats::Descriptor* format = nullptr;
+  bool dequantized = false;  // MXFP4 goes back to floats before the product
 };
 
 // Throws if the result is wrong.

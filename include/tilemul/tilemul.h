@@ -70,7 +70,12 @@ enum {
   TILEMUL_E4M3 = 24 /* the scales of NVFP4 */
 };
 
-enum { TILEMUL_DEVICE_CPU = 0, TILEMUL_DEVICE_CUDA = 1, TILEMUL_DEVICE_HIP = 2 };
+enum {
+  TILEMUL_DEVICE_CPU = 0,
+  TILEMUL_DEVICE_CUDA = 1,
+  TILEMUL_DEVICE_HIP = 2,
+  TILEMUL_DEVICE_WEBGPU = 3 /* see tilemul/webgpu.h */
+};
 
 typedef struct tilemul_device {
   int32_t type;
@@ -105,7 +110,8 @@ typedef struct tilemul_view {
 /* A device, with the threads and the scratch memory that calls on it reuse. */
 typedef struct tilemul_context tilemul_context;
 
-/* `device` is "cpu" (or NULL), "cuda:N" or "hip:N". No thread starts until a call needs it. */
+/* `device` is "cpu" (or NULL), "cuda:N", "hip:N" or "webgpu". No thread starts until a call needs
+ * it. */
 TILEMUL_API tilemul_status tilemul_context_create(const char* device, tilemul_context** context);
 
 /* No call on the context may still be running. NULL is ignored. */
@@ -165,7 +171,7 @@ typedef struct tilemul_matmul_options {
   const tilemul_view* bias; /* broadcasts to Y; disjoint from Y, or exactly Y */
   tilemul_activation activation;
   tilemul_quantize_a quantize_a;
-  void* stream;    /* a GPU's stream; NULL on the CPU */
+  void* stream;    /* a GPU's stream, or WebGPU's command encoder; NULL on the CPU */
   void* workspace; /* scratch memory at any alignment; NULL lets the library provide it */
   size_t workspace_size;
   const tilemul_executor* executor;

@@ -12,6 +12,8 @@
 #include "gpu/amd/driver.hpp"
 #include "gpu/backend.hpp"
 #include "gpu/nvidia/driver.hpp"
+#include "webgpu/backend.hpp"
+#include "webgpu/native/open.hpp"
 
 namespace tilemul::api {
 namespace {
@@ -35,7 +37,8 @@ std::unique_ptr<core::Backend> open_device(std::string_view name) {
   const std::string_view kind = name.substr(0, name.find(':'));
   if (kind == "cuda") return std::make_unique<gpu::Backend>(gpu::nvidia::open(index_in(name)));
   if (kind == "hip") return std::make_unique<gpu::Backend>(gpu::amd::open(index_in(name)));
-  core::refuse("device is \"", name, "\", which is none of cpu, cuda:N and hip:N");
+  if (kind == "webgpu") return std::make_unique<webgpu::Backend>(webgpu::open(index_in(name)));
+  core::refuse("device is \"", name, "\", which is none of cpu, cuda:N, hip:N and webgpu");
 }
 
 }  // namespace

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "api/boundary.hpp"
+#include "api/webgpu_support.hpp"
 #include "core/call.hpp"
 #include "gpu/amd/driver.hpp"
 #include "gpu/backend.hpp"
@@ -153,7 +154,7 @@ std::string fit_gpu_costs(const std::vector<std::pair<Product, PlanFigures>>& pr
 DeviceBuffer::DeviceBuffer(Context context, std::size_t size)
     : context_(std::move(context)), size_(size) {
   if (size == 0) return;
-  gpu::Backend& backend = gpu_backend(context_);
+  core::Backend& backend = *context_.handle()->backend;
   detail::check(api::guarded("support", [&] { memory_ = backend.allocate(size_); }));
 }
 
@@ -164,12 +165,14 @@ DeviceBuffer::DeviceBuffer(Context context, std::span<const std::byte> contents)
 
 void DeviceBuffer::upload(const std::byte* from) const {
   if (size_ == 0) return;
+  if (is_on_webgpu(context_)) return detail::check(tilemul_webgpu_write(context_.handle(), data(), from, size_));
   gpu::Driver& driver = *gpu_backend(context_).driver();
   detail::check(api::guarded("support", [&] { driver.upload(data(), from, size_); }));
 }
 
 void DeviceBuffer::download(std::byte* to) const {
   if (size_ == 0) return;
+  if (is_on_webgpu(context_)) return detail::check(tilemul_webgpu_read(context_.handle(), to, data(), size_));
   gpu::Driver& driver = *gpu_backend(context_).driver();
   detail::check(api::guarded("support", [&] { driver.download(to, data(), size_); }));
 }

@@ -189,6 +189,7 @@ std::string name_of(tilemul_device device) {
     case TILEMUL_DEVICE_CPU: return device.index == 0 ? "cpu" : concat("cpu:", device.index);
     case TILEMUL_DEVICE_CUDA: return concat("cuda:", device.index);
     case TILEMUL_DEVICE_HIP: return concat("hip:", device.index);
+    case TILEMUL_DEVICE_WEBGPU: return concat("webgpu:", device.index);
     default: return concat("type ", device.type);
   }
 }

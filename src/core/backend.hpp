@@ -57,6 +57,14 @@ class Backend {
     refuse_gather();
   }
 
+ protected:
+  // What every GPU takes. `format` is null for floats.
+  void require_floats_or_mxfp4(const formats::Descriptor* format) const {
+    if (format == nullptr || format->dtype == TILEMUL_MXFP4) return;
+    fail(TILEMUL_UNSUPPORTED_TYPE, "the weights are ", format->name,
+         ", which only the CPU takes, but the context is on ", name_of(device()));
+  }
+
  private:
   [[noreturn]] void refuse_gather() const {
     fail(TILEMUL_DEVICE_ERROR, "the context is on ", name_of(device()),

@@ -17,19 +17,13 @@ std::int64_t lent_size(const core::Problem& problem, const Plan& plan) {
   return scratch_bytes(problem, plan) + core::kCacheLine - 1;
 }
 
-void require_known_format(const formats::Descriptor* format, tilemul_device device) {
-  if (format == nullptr || format->dtype == TILEMUL_MXFP4) return;
-  core::fail(TILEMUL_UNSUPPORTED_TYPE, "the weights are ", format->name,
-             ", which only the CPU takes, but the context is on ", core::name_of(device));
-}
-
 }  // namespace
 
 Backend::Backend(std::shared_ptr<Driver> driver, Device device, const Forced& forced)
     : driver_(std::move(driver)), device_(std::move(device)), forced_(forced) {}
 
 Plan Backend::orient_and_plan(core::Problem& problem) const {
-  if (problem.quantized) require_known_format(problem.quantized->format, device());
+  if (problem.quantized) require_floats_or_mxfp4(problem.quantized->format);
   // Matrix cores take A in bf16 pieces, and rounding it to int8 never makes fewer of those.
   if (problem.quantize_a == core::QuantizeA::automatic) problem.quantize_a = core::QuantizeA::none;
   if (forced_.kernel == nullptr || problem.b_is_packed) orient(problem);
@@ -68,8 +62,8 @@ std::string Backend::explain(core::Problem& problem, const core::Resources&) con
 
 core::PackedLayout Backend::packed_layout(tilemul_dtype weights, std::int64_t depth,
                                           std::int64_t /*columns*/) const {
-  require_known_format(core::kDTypes[weights].format, device());
-  if (weights == TILEMUL_MXFP4) return {depth, kPackedMxGroup};
+  require_floats_or_mxfp4(core::kDTypes[weights].format);
+  if (weights == TILEMUL_MXFP4) return {depth, formats::mx::kGpuPackedRows};
   return {core::round_up(depth, kPackedMultiple), kPackedMultiple};
 }
 
@@ -80,7 +74,7 @@ std::shared_ptr<void> Backend::allocate(std::int64_t bytes) {
 }
 
 void Backend::convert(const core::Conversion& job, const core::Resources& resources) {
-  require_known_format(job.format(), device());
+  require_floats_or_mxfp4(job.format());
   gpu::convert(*driver_, job, resources.stream);
 }
 

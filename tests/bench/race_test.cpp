@@ -17,7 +17,7 @@ const Conditions kConditions{.threads = 2};
 const Rules kRules{.rounds = 3, .turn_seconds = 1e-4, .slow_seconds = 60, .stall_seconds = 60};
 
 Peer honest() {
-  return {roster(command_path(), {}, 2).front(), kConditions};
+  return {roster(command_path(), {}, kConditions).front(), kConditions};
 }
 
 Peer mock(std::vector<std::string> arguments, double patience = 60) {

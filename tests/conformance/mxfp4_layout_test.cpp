@@ -99,7 +99,7 @@ TEST_P(Mxfp4Layouts, ConvertBetweenAnyStridesAndPadding) {
 }
 
 TEST_P(Mxfp4Layouts, PaddingNeverReachesAResult) {
-  for (const QuantizeA mode : kModes) {
+  for (const QuantizeA mode : target_.modes) {
     for (const int m : {1, 5, 40}) {
       // Real values show whether the padding even changes the route that the sums take.
       Product product = make_mxfp4_product({"padded", 2, m, 48, 320}, Values::reals, mode);

@@ -31,7 +31,7 @@ void expect_holds(const Target& target, const Packed& packed, const Mxfp4Array& 
   const auto unpacked = Mxfp4Operand::awaiting(target, weights);
   unpack(target.context, packed, unpacked.view(), kTransposed);
   EXPECT_TRUE(unpacked.is_as_awaited());
-  for (const QuantizeA mode : kModes) {
+  for (const QuantizeA mode : target.modes) {
     for (const int m : {1, 14}) {
       Random random(m);
       const Product product = mxfp4_product(

@@ -16,7 +16,7 @@ void expect_exact_in_each_mode(const Target& target, const Shape& a, const Shape
   options.a.shape = a;
   options.trans_b = true;
   options.weights = random_weights(random, b, kWholeScales);
-  for (const QuantizeA mode : kModes) {
+  for (const QuantizeA mode : target.modes) {
     options.quantize_a = mode;
     options.a = lossless_integers(random, a, options.k_axis(), mode);
     expect_in_each_form(target, options);
@@ -25,7 +25,7 @@ void expect_exact_in_each_mode(const Target& target, const Shape& a, const Shape
 
 // Ones show a missing or extra term at a glance. Only the integers show a misplaced one.
 void expect_counts_its_terms(const Target& target, int m, int n, int k) {
-  for (const QuantizeA mode : kModes) {
+  for (const QuantizeA mode : target.modes) {
     const double a = mode == QuantizeA::int8 ? 127 : 1;
     Product product = mxfp4_product(filled({m, k}, a), filled_weights({n, k}), mode);
     // This leaves 0xFF after the data and the scales, where a guard page would otherwise be.
@@ -50,8 +50,8 @@ TEST_P(Mxfp4Shapes, EachPartOfALongSumUsesItsOwnScales) {
   for (std::size_t i = 0; i < weights.scales.size(); ++i) weights.scales[i] += i % 256 / 64;
   target_.context.set_num_threads(4);
   for (const int m : {1, 33}) {
-    for (const auto& [mode, a] :
-         {std::pair{QuantizeA::none, 1}, {QuantizeA::int8, 127}, {QuantizeA::mxfp4, 1}}) {
+    for (const QuantizeA mode : target_.modes) {
+      const int a = mode == QuantizeA::int8 ? 127 : 1;
       expect_all_in_each_form(target_, mxfp4_product(filled({m, 8192}, a), weights, mode),
                               30720 * a);
     }
@@ -63,7 +63,7 @@ TEST_P(Mxfp4Shapes, EveryRegimeInEveryForm) {
   Thinner thinner = thinner_beside_forms();
   for (const Regime& regime : kMxfp4Regimes) {
     SCOPED_TRACE(regime.name);
-    for (const QuantizeA mode : kModes) {
+    for (const QuantizeA mode : target_.modes) {
       if (!thinner.keeps_next()) continue;
       expect_in_each_form(target_, make_mxfp4_product(regime, Values::integers, mode, DType::bf16));
     }
@@ -80,7 +80,7 @@ TEST_P(Mxfp4Shapes, Vectors) {
 
 TEST_P(Mxfp4Shapes, AVectorOfWeightsNeedsNoFlag) {
   Random random(1);
-  for (const QuantizeA mode : kModes) {
+  for (const QuantizeA mode : target_.modes) {
     const Array a = lossless_integers(random, {5, 96}, 1, mode);
     Product product = mxfp4_product(a, random_weights(random, {96}, kWholeScales), mode);
     product.trans_b = false;
@@ -134,7 +134,7 @@ TEST_P(Mxfp4Shapes, StridedRowsAndScales) {
       {.kind = mxfp4::Layout::gguf, .data = {{17 * kBlocks + 3, 1}}},
       {.kind = mxfp4::Layout::gguf, .data = {{-17 * kBlocks, 1}}},
       {.kind = mxfp4::Layout::nvidia, .data = {{32 * kBlocks, 1}}}};
-  for (const QuantizeA mode : kModes) {
+  for (const QuantizeA mode : target_.modes) {
     for (const int m : {1, 4, 35}) {
       Product product =
           make_mxfp4_product({"strided", 1, m, kN, kBlocks * kBlock}, Values::integers, mode);
@@ -152,7 +152,7 @@ TEST_P(Mxfp4Shapes, StridedRowsAndScales) {
 
 // A batch shares B, and can fold into the rows, only if it shares both the codes and the scales.
 TEST_P(Mxfp4Shapes, CodesAndScalesMayEachRepeatAlone) {
-  for (const QuantizeA mode : kModes) {
+  for (const QuantizeA mode : target_.modes) {
     for (const bool repeat_codes : {false, true}) {
       Random random(1);
       Mxfp4Array weights = random_weights(random, {3, 19, 64}, kWholeScales);
@@ -172,7 +172,7 @@ TEST_P(Mxfp4Shapes, CodesAndScalesMayEachRepeatAlone) {
 }
 
 TEST_P(Mxfp4Shapes, OneScaleMayServeAllTheBlocks) {
-  for (const QuantizeA mode : kModes) {
+  for (const QuantizeA mode : target_.modes) {
     Random random(1);
     const Array a = lossless_integers(random, {3, 320}, 1, mode);
     Product product = mxfp4_product(a, random_weights(random, {37, 320}, {129, 129}), mode);

@@ -11,6 +11,8 @@ namespace tilemul::test {
 namespace {
 
 TILEMUL_SUITE_ON_MXFP4_TARGETS(Mxfp4Values);
+// These need subnormals, or weights that f32 cannot hold.
+TILEMUL_TARGET_SUITE(Mxfp4Range, without_webgpu(mxfp4_target_names()));
 
 // One row, a few and many each have kernels of their own.
 constexpr std::array kRowCounts = {1, 3, 35};
@@ -53,7 +55,8 @@ TEST_P(Mxfp4Values, ScalesArePowersOfTwoOrNan) {
       return mxfp4_product(filled({m, kBlock}, a, type),
                            filled_weights({17, kBlock}, kCodeOfOne, scale));
     };
-    expect_all_in_each_form(target_, product(0x1p120, DType::bf16, 0), 0.25);
+    const int least = target_.flushed_below > 0 ? 1 : 0;
+    expect_all_in_each_form(target_, product(0x1p120, DType::bf16, least), 0.25 * (1 + least));
     expect_all_in_each_form(target_, product(1, DType::f32, 134), 4096);
     expect_all_in_each_form(target_, product(1, DType::f32, kScaleOfNan), kNan);
     expect_all_in_each_form(target_, product(0, DType::f32, kScaleOfNan), kNan);
@@ -91,9 +94,9 @@ Reference one_term_reference(const Product& product) {
   return expected;
 }
 
-TEST_P(Mxfp4Values, EveryCodeWithEveryScale) {
+TEST_P(Mxfp4Range, EveryCodeWithEveryScale) {
   const Mxfp4Array weights = every_code(0, 256);
-  for (const QuantizeA mode : kModes) {
+  for (const QuantizeA mode : target_.modes) {
     for (const auto& [m, power] : {std::pair{1, 0}, {3, 0}, {14, 0}, {1, -120}, {2, 120}}) {
       const Product product =
           mxfp4_product(filled({m, 2 * kBlock}, lossless(mode, power)), weights, mode);
@@ -102,11 +105,18 @@ TEST_P(Mxfp4Values, EveryCodeWithEveryScale) {
   }
 }
 
+TEST_P(Mxfp4Values, EveryCodeWithEveryScaleThatKeepsItNormal) {
+  for (const int m : kRowCounts) {
+    const Product product = mxfp4_product(filled({m, 2 * kBlock}, 1), every_code(2, 251));
+    expect_in_each_form(target_, product, one_term_reference(product));
+  }
+}
+
 // Alone, a scale cannot be rescued by a careful route that a more extreme neighbour chose.
-TEST_P(Mxfp4Values, EveryCodeWithEachScaleAlone) {
+TEST_P(Mxfp4Range, EveryCodeWithEachScaleAlone) {
   Thinner thinner = thinner_beside_forms();
   for (int scale = 0; scale < 256; ++scale) {
-    for (const QuantizeA mode : kModes) {
+    for (const QuantizeA mode : target_.modes) {
       if (!thinner.keeps_next()) continue;
       const int m = kRowCounts[scale % kRowCounts.size()];
       const int cancelling = std::clamp(kScaleOfOne - scale, -120, 120);
@@ -124,10 +134,10 @@ TEST_P(Mxfp4Values, EveryCodeWithEachScaleAlone) {
 }
 
 // Each block of A undoes the scale of its weights, so every term is a modest integer.
-TEST_P(Mxfp4Values, ExtremeScalesCancelWithinOneSum) {
+TEST_P(Mxfp4Range, ExtremeScalesCancelWithinOneSum) {
   const std::vector<int> powers = {0, 125, 0, -120, 60, -60, 0, 125, -120, 0};
   const std::int64_t k = std::ssize(powers) * kBlock;
-  for (const QuantizeA mode : kModes) {
+  for (const QuantizeA mode : target_.modes) {
     for (const int m : kRowCounts) {
       Random random(m);
       Array a = lossless_integers(random, {m, k}, 1, mode);
@@ -144,8 +154,8 @@ TEST_P(Mxfp4Values, ExtremeScalesCancelWithinOneSum) {
   }
 }
 
-TEST_P(Mxfp4Values, BlocksBeyondF32Cancel) {
-  for (const QuantizeA mode : kModes) {
+TEST_P(Mxfp4Range, BlocksBeyondF32Cancel) {
+  for (const QuantizeA mode : target_.modes) {
     const double one = lossless(mode, 0);
     Mxfp4Array huge = filled_weights({1, 3 * kBlock}, kCodeOfOne, 254);
     for (int k = kBlock; k < 2 * kBlock; ++k) huge.code(0, k) += kSignOfCode;
@@ -170,8 +180,8 @@ TEST_P(Mxfp4Values, EveryBitOfATinyOrHugeF32Counts) {
   });
 }
 
-TEST_P(Mxfp4Values, TheLargestAMeetsTheSmallestScale) {
-  for (const QuantizeA mode : kModes) {
+TEST_P(Mxfp4Range, TheLargestAMeetsTheSmallestScale) {
+  for (const QuantizeA mode : target_.modes) {
     for (const int m : kRowCounts) {
       const double a = lossless(mode, 127);
       expect_all_in_each_form(
@@ -184,7 +194,7 @@ TEST_P(Mxfp4Values, TheLargestAMeetsTheSmallestScale) {
   }
 }
 
-TEST_P(Mxfp4Values, SubnormalAMeetsTheLargestScale) {
+TEST_P(Mxfp4Range, SubnormalAMeetsTheLargestScale) {
   for (const auto& [mode, a] : {std::pair{QuantizeA::none, 0x1p-149},
                                 {QuantizeA::int8, 127 * 0x1p-149},
                                 {QuantizeA::mxfp4, 0x1p-128}}) {
@@ -198,8 +208,8 @@ TEST_P(Mxfp4Values, SubnormalAMeetsTheLargestScale) {
 }
 
 // The product of the two scales overflows or underflows, and still the terms are zero.
-TEST_P(Mxfp4Values, ZerosAreZeroAtAnyScale) {
-  for (const QuantizeA mode : kModes) {
+TEST_P(Mxfp4Range, ZerosAreZeroAtAnyScale) {
+  for (const QuantizeA mode : target_.modes) {
     for (const int m : kRowCounts) {
       for (const int scale : {0, 200, 254}) {
         const auto product = [&](double a, int code) {
@@ -214,7 +224,7 @@ TEST_P(Mxfp4Values, ZerosAreZeroAtAnyScale) {
 
 // Pruned and padded weights hold many blocks of zeros, whose scale is 0.
 TEST_P(Mxfp4Values, ZeroBlocksAmongOrdinaryOnes) {
-  for (const QuantizeA mode : kModes) {
+  for (const QuantizeA mode : target_.modes) {
     for (const int m : kRowCounts) {
       Random random(m);
       Array a = lossless_integers(random, {m, 320}, 1, mode);
@@ -230,7 +240,7 @@ TEST_P(Mxfp4Values, ZeroBlocksAmongOrdinaryOnes) {
 }
 
 TEST_P(Mxfp4Values, ANanScaleStaysInItsColumn) {
-  for (const QuantizeA mode : kModes) {
+  for (const QuantizeA mode : target_.modes) {
     for (const int m : kRowCounts) {
       for (const int n : {19, 48}) {
         Random random(m);
@@ -248,7 +258,7 @@ TEST_P(Mxfp4Values, ANanScaleStaysInItsColumn) {
 
 // Unquantised, infinity gives NaN only where it meets a zero. Quantised, it gives a row of NaN.
 TEST_P(Mxfp4Values, NanAndInfinityInAStayInTheirRow) {
-  for (const QuantizeA mode : kModes) {
+  for (const QuantizeA mode : target_.modes) {
     for (const DType type : kTypes) {
       for (const int m : kRowCounts) {
         for (const auto& [special, k] : {std::pair{kNan, 0}, {kInf, 191}, {-kInf, 77}}) {
@@ -274,7 +284,7 @@ TEST_P(Mxfp4Values, LongSumsAreBlocked) {
   const Array row = random.reals({1, kLongSum}, DType::f32, 0, 1);
   const Mxfp4Array weights = quantized(random.reals({2, kLongSum}, DType::f32, 0, 1));
   Thinner one_of_each_mode(is_thinned() ? 6 : 1);
-  for (const QuantizeA mode : kModes) {
+  for (const QuantizeA mode : target_.modes) {
     Product product = mxfp4_product(row, weights, mode);
     const std::vector<double> sums = reference(product).values;
     for (const bool packed : {false, true}) {

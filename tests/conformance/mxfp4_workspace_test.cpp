@@ -7,7 +7,7 @@
 namespace tilemul::test {
 namespace {
 
-TILEMUL_SUITE_ON_MXFP4_TARGETS(Mxfp4Workspace);
+TILEMUL_TARGET_SUITE(Mxfp4Workspace, without_webgpu(mxfp4_target_names()));
 TILEMUL_SUITE_ON_GATHER_TARGETS(GatherWorkspace);
 
 constexpr std::int64_t kPerThread = std::int64_t{16} << 20;

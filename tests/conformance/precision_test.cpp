@@ -10,6 +10,7 @@ namespace tilemul::test {
 namespace {
 
 TILEMUL_SUITE_ON_ALL_TARGETS(Precision);
+TILEMUL_TARGET_SUITE(Subnormals, without_webgpu(all_target_names()));
 
 void expect_all(const Target& target, const Product& product, double expected) {
   for_each_form_of_b(product,
@@ -105,7 +106,7 @@ TEST_P(Precision, EverySixteenBitInputIsWidenedExactly) {
   }
 }
 
-TEST_P(Precision, SubnormalsAreHonouredOnEveryRoute) {
+TEST_P(Subnormals, AreHonouredOnEveryRoute) {
   for (const Regime& regime : {Regime{"row", 1, 1, 37, 41}, Regime{"column", 1, 37, 1, 41},
                                Regime{"panels", 1, 70, 37, 41}, Regime{"deep", 1, 2, 3, 17000}}) {
     const auto product = [&](double a, double b, DType type) {

@@ -9,7 +9,7 @@
 namespace tilemul::test {
 namespace {
 
-TILEMUL_SUITE_ON_MXFP4_TARGETS(QuantizedA);
+TILEMUL_TARGET_SUITE(QuantizedA, without_webgpu(mxfp4_target_names()));
 
 // Each sum has one term: a small integer times a scale, which f32 rounds at most once.
 void expect_rounded_to(const Target& target, const Array& a, QuantizeA mode, const Array& rounded) {

@@ -7,7 +7,7 @@
 namespace tilemul::test {
 namespace {
 
-TILEMUL_SUITE_ON_ALL_TARGETS(Workspace);
+TILEMUL_TARGET_SUITE(Workspace, without_webgpu(all_target_names()));
 
 TEST_P(Workspace, TheStatedSizeIsEnoughAtAnyAlignment) {
   target_.context.set_num_threads(3);

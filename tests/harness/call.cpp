@@ -136,7 +136,7 @@ AssertionResult is_correct(const Target& target, const Product& product,
     const Dims shape =
         product.index ? call.y().view().shape() : result_shape(call.a(), call.b(), call.options);
     fault = shape == Dims(expected.shape)
-                ? mismatches(call.result(), expected)
+                ? mismatches(call.result(), expected, target.flushed_below)
                 : "result_shape() gives " + to_string(Shape(shape.begin(), shape.end()));
   } catch (const std::exception& error) {
     fault = error.what();

@@ -1,6 +1,7 @@
 #include "harness/gpu_target.hpp"
 
 #include <algorithm>
+#include <cstdlib>
 #include <stdexcept>
 
 #include "api/gpu_support.hpp"
@@ -48,7 +49,8 @@ class MarginedMemory final : public DeviceMemory {
 template <int DeviceType>
 std::unique_ptr<DeviceMemory> place_on_gpu(std::span<const std::byte> contents, Guard guard,
                                            Access) {
-  const Context context(DeviceType == TILEMUL_DEVICE_HIP ? "hip:0" : "cuda:0");
+  constexpr std::array kNames{"cpu", "cuda:0", "hip:0", "webgpu"};
+  const Context context(kNames[DeviceType]);
   return std::make_unique<MarginedMemory>(context, contents, guard);
 }
 
@@ -60,10 +62,16 @@ std::vector<std::string> gpu_target_names() {
     if (device == "cuda:0") names.insert(names.end(), {"cuda", "cuda_baseline"});
     if (device == "hip:0") names.emplace_back("hip");
   }
+  // Any machine may have a software adapter, and every test program would then start one.
+  if (std::getenv("TILEMUL_TEST_WEBGPU") != nullptr) names.emplace_back("webgpu");
   return names;
 }
 
 Target gpu_target(const std::string& name) {
+  if (name == "webgpu") {
+    // A subnormal may be flushed before an activation multiplies it by up to 128.
+    return {name, Context(name), place_on_gpu<TILEMUL_DEVICE_WEBGPU>, {QuantizeA::none}, 0x1p-119};
+  }
   if (name == "hip") return {name, Context("hip:0"), place_on_gpu<TILEMUL_DEVICE_HIP>};
   const Context context("cuda:0");
   return {name, name == "cuda" ? context : support::baseline_gpu_context(context),

@@ -270,10 +270,11 @@ Reference reference(const Product& product) {
   return reference(exact);
 }
 
-std::string mismatches(const Array& actual, const Reference& expected) {
+std::string mismatches(const Array& actual, const Reference& expected, double flushed_below) {
   const auto matches = [&](std::int64_t i) {
     const double value = expected.values[i];
     if (actual.values[i] == value) return true;
+    if (std::abs(value) < flushed_below && std::abs(actual.values[i]) < flushed_below) return true;
     if (std::isnan(value)) return std::isnan(actual.values[i]);
     return round_to(actual.type, value - expected.slack[i]) <= actual.values[i] &&
            actual.values[i] <= round_to(actual.type, value + expected.slack[i]);

@@ -18,7 +18,7 @@ Shape reference_shape(const Product& product);
 Reference reference(const Product& product);
 
 // These compare element by element. They describe the mismatches, or return "" if there are none.
-std::string mismatches(const Array& actual, const Reference& expected);
+std::string mismatches(const Array& actual, const Reference& expected, double flushed_below = 0);
 std::string bit_mismatches(const Array& actual, const Array& expected);
 
 }  // namespace tilemul::test

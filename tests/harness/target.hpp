@@ -33,6 +33,10 @@ struct Target {
   std::string name = "cpu";
   Context context = Context();
   decltype(&guarded_host_memory) place = guarded_host_memory;
+  // What it can do with A before MXFP4 weights.
+  std::vector<QuantizeA> modes = {QuantizeA::none, QuantizeA::int8, QuantizeA::mxfp4};
+  // A result under this may come out as any other such value, or zero.
+  double flushed_below = 0;
 };
 
 // A workspace. It starts as NaN, so that a call which counts on zeros or on an earlier call goes

@@ -22,7 +22,7 @@ std::vector<std::string> sets_that_list(bool quantized) {
 }  // namespace
 
 TargetTest::TargetTest()
-    : target_(GetParam().starts_with("cuda") || GetParam() == "hip" ||
+    : target_(GetParam().starts_with("cuda") || GetParam() == "hip" || GetParam() == "webgpu" ||
                       GetParam().starts_with("simulated")
                   ? gpu_target(GetParam())
                   : Target{GetParam(), support::context_with_isa(GetParam())}) {}
@@ -53,6 +53,11 @@ std::vector<std::string> cpu_quantized_target_names() {
 std::vector<std::string> mxfp4_target_names() {
   std::vector<std::string> names = cpu_quantized_target_names();
   std::ranges::copy(gpu_target_names(), std::back_inserter(names));
+  return names;
+}
+
+std::vector<std::string> without_webgpu(std::vector<std::string> names) {
+  std::erase(names, "webgpu");
   return names;
 }
 

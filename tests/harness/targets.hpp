@@ -31,6 +31,9 @@ std::vector<std::string> cpu_quantized_target_names();
 std::vector<std::string> mxfp4_target_names();
 std::vector<std::string> gather_target_names();
 
+// For what docs/contract.md says that WebGPU cannot promise, or does not have.
+std::vector<std::string> without_webgpu(std::vector<std::string> names);
+
 }  // namespace tilemul::test
 
 #define TILEMUL_TARGET_SUITE(Suite, names)                                            \

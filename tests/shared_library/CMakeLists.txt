@@ -11,7 +11,7 @@ if(wants_cpu AND BUILD_SHARED_LIBS AND NOT CMAKE_CROSSCOMPILING)
   list(FILTER gpu_images INCLUDE REGEX "[.](fatbin|hsaco)$")
   add_test(NAME SharedLibrary.ExportsTheCAbiAndNeedsOnlyStandardLibraries
            COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/symbols_test.sh $<TARGET_FILE:tilemul>
-                   ${PROJECT_SOURCE_DIR}/include/tilemul/tilemul.h ${gpu_images})
+                   ${PROJECT_SOURCE_DIR}/include/tilemul ${gpu_images})
   set_tests_properties(SharedLibrary.ExportsTheCAbiAndNeedsOnlyStandardLibraries PROPERTIES LABELS cpu)
 endif()
 if(NOT wants_emulated)

@@ -1,18 +1,18 @@
 #!/usr/bin/env bash
-# The shared library exports exactly the functions of its C header, needs only the standard
+# The shared library exports exactly the functions of its C headers, needs only the standard
 # libraries, calls nothing that prints or exits, and is under 5 MB without its GPU kernels.
-# Usage: symbols_test.sh LIBRARY HEADER [GPU_IMAGE...]
+# Usage: symbols_test.sh LIBRARY HEADERS [GPU_IMAGE...]
 set -euo pipefail
-library=$1 header=$2
+library=$1 headers=$2
 
 fail() {
   echo "$library $*" >&2
   exit 1
 }
 
-declared=$(sed -nE 's/^TILEMUL_API .*(tilemul_[a-z0-9_]+)\(.*/\1/p' "$header" | sort)
+declared=$(sed -nE 's/^TILEMUL_API .*(tilemul_[a-z0-9_]+)\(.*/\1/p' "$headers"/*.h | sort)
 exported=$(nm -D --defined-only "$library" | awk '$2 != "A" { sub(/@.*/, "", $3); print $3 }' | sort)
-diff <(echo "$declared") <(echo "$exported") || fail "differs from its header (<) in its exports (>)"
+diff <(echo "$declared") <(echo "$exported") || fail "differs from its headers (<) in its exports (>)"
 
 needed=$(readelf -d "$library" | sed -nE 's/.*NEEDED.*\[(.*)\]/\1/p')
 if grep -Ev '^(lib(c|m|dl|pthread|gcc_s|stdc\+\+|c\+\+|c\+\+abi)\.so|ld-linux)' <<<"$needed"; then

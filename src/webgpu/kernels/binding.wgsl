@@ -1,0 +1,13 @@
+// How the operand $x is reached. Operands that overlap share the binding of the first, $owner.
+
+#if $x_OWNS_BINDING
+@group(0) @binding($binding) var<storage, $access> $x_memory: array<$stored>;
+#end
+
+fn $x_load(offset: u32) -> $loaded {
+#if $x_IS_ATOMIC
+  return atomicLoad(&$owner_memory[offset / 4]);
+#else
+  return $owner_memory[offset / $x_UNIT];
+#end
+}

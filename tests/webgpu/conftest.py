@@ -1,0 +1,1 @@
+from tests.command.conftest import tilemul  # noqa: F401 (a fixture)
