@@ -1,8 +1,10 @@
 find_package(CLI11 REQUIRED)
 find_package(fmt REQUIRED)
+find_package(ICU REQUIRED COMPONENTS i18n uc)
 find_package(nlohmann_json 3.9 REQUIRED)
 find_package(OpenSSL REQUIRED COMPONENTS Crypto)
 find_package(yaml-cpp REQUIRED)
+find_library(TILEMUL_LIBCSV csv REQUIRED)
 
 set(embedded_files
     suites/fused.json
@@ -38,12 +40,13 @@ add_custom_command(
   VERBATIM)
 
 file(GLOB sources CONFIGURE_DEPENDS
-     commands/*.cpp compare/*.cpp files/*.cpp operands/*.cpp output/*.cpp platforms/*.cpp race/*.cpp records/*.cpp
-     report/*.cpp sweep/*.cpp system/*.cpp workloads/*.cpp)
+     charts/*.cpp commands/*.cpp compare/*.cpp files/*.cpp operands/*.cpp output/*.cpp platforms/*.cpp
+     race/*.cpp records/*.cpp report/*.cpp sweep/*.cpp system/*.cpp workloads/*.cpp)
 add_library(tilemul_bench STATIC ${embedded_source} ${sources})
 target_link_libraries(tilemul_bench
   PUBLIC tilemul_selftest fmt::fmt nlohmann_json::nlohmann_json Threads::Threads
-  PRIVATE OpenSSL::Crypto $<IF:$<TARGET_EXISTS:yaml-cpp::yaml-cpp>,yaml-cpp::yaml-cpp,yaml-cpp>)
+  PRIVATE ICU::i18n ICU::uc ${TILEMUL_LIBCSV} OpenSSL::Crypto
+          $<IF:$<TARGET_EXISTS:yaml-cpp::yaml-cpp>,yaml-cpp::yaml-cpp,yaml-cpp>)
 target_precompile_headers(tilemul_bench PRIVATE
   <algorithm> <chrono> <cmath> <filesystem> <fmt/core.h> <functional> <map> <set>)
 # Only making and checking operands is hot. The rest compiles twice as fast like this.

@@ -25,7 +25,7 @@ for source in bench/records/{workload_manifest,record,digest}.cpp bench/{files,w
   printf '%s\0' "$source" -o "${objects[-1]}"
 done >"$work/jobs"
 xargs -0 -n3 -P"$(nproc)" "${compiler[@]}" "${flags[@]}" -c <"$work/jobs"
-clang++ "${flags[@]}" "${objects[@]}" -lfmt -lyaml-cpp -lcrypto -o "$work/fuzz_readers"
+clang++ "${flags[@]}" "${objects[@]}" -lcsv -lfmt -licui18n -licuuc -lyaml-cpp -lcrypto -o "$work/fuzz_readers"
 
 cp tests/bench/data/lists/* bench/suites/{attention,decode,matvec}.json "$work/corpus"
 # Includes are looked for here, where the fuzzer writes nothing that could include further files.

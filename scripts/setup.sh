@@ -28,9 +28,11 @@ for purpose in "$@"; do
       need_program cmake cmake
       need_program ninja ninja-build
       need_header CLI/CLI.hpp libcli11-dev
+      need_header csv.h libcsv-dev
       need_header fmt/core.h libfmt-dev
       need_header nlohmann/json.hpp nlohmann-json3-dev
       need_header openssl/evp.h libssl-dev
+      need_header unicode/regex.h libicu-dev
       need_header yaml-cpp/parser.h libyaml-cpp-dev
       ;;
     test)

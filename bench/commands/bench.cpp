@@ -133,19 +133,6 @@ void settle_cold_cases(bool all, bool evicts, std::vector<Workload>& workloads) 
     fail("{}", refusal);
 }
 
-// A log has a line for every call, and most are repeats.
-void drop_repeats(Workload& workload) {
-  std::map<std::string, std::size_t> uses;
-  for (const Case& problem : workload.cases) ++uses[problem.name];
-  std::set<std::string> seen;
-  const std::size_t repeats = std::erase_if(workload.cases, [&](const Case& problem) {
-    return uses[problem.name] > 1 && !seen.insert(case_key("", problem, {})).second;
-  });
-  if (repeats > 0)
-    workload.notes.push_back(
-        fmt::format("{} of its entries repeat an earlier one, and are not run again", repeats));
-}
-
 std::vector<Contender> contenders_of(const std::vector<Peer>& peers) {
   constexpr std::size_t kLargestProgram = std::size_t{4} << 30;
   std::vector<Contender> contenders;
@@ -171,6 +158,9 @@ void start_peers(std::vector<Peer>& peers, Console& console) {
       if (&peer == &peers.front()) fail<std::runtime_error>("cannot start: {}", dropout.what());
       console.print(fmt::format("{} {}: {}\n", peer.name(), name_of(dropout.status),
                                 printable(dropout.what())));
+      if (dropout.status == Status::missing && !peer.spec().installation.empty()) {
+        console.print(fmt::format("  To supply it, {}. TILEMUL_PYTHON names the Python to use.\n", peer.spec().installation));
+      }
     }
   }
   std::erase_if(peers,
@@ -235,7 +225,6 @@ int run_bench(const BenchOptions& options) {
   conditions.packed = options.packed;
   if (options.plans && !conditions.times_each_call()) fail("--plans is for a GPU under cuda or hip");
   settle_cold_cases(options.cold, conditions.times_each_call(), workloads);
-  for (Workload& workload : workloads) drop_repeats(workload);
 
   // This path stays the running program even if the file is rebuilt during the run.
   std::vector<Peer> peers;

@@ -9,7 +9,7 @@
 #include "bench/files/disk.hpp"
 #include "bench/output/text.hpp"
 #include "bench/records/folder.hpp"
-#include "bench/report/charts.hpp"
+#include "bench/charts/report_charts.hpp"
 #include "bench/report/page.hpp"
 
 namespace tilemul::bench {

@@ -35,6 +35,7 @@ struct Measurement {
   std::optional<Timing> timing;
   std::optional<Pace> pace = std::nullopt;
   std::string suite = {};
+  std::string outline = {};  // its type and shape, if they are known
 
   std::string digest(const char* part) const { return record.run.at("spec").text_or(part, ""); }
 };

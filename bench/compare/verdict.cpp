@@ -34,18 +34,48 @@ Level level_of(const Timing& timing) {
   return level;
 }
 
-// Each round is scaled by its own probes, in the mix that binds the case. The best round had the
-// machine to itself if any did, and so is scaled by the best clock alone.
-void correct(Level& level, const Pace& pace, double computing) {
-  Samples work = pace.times;
-  for (std::size_t round = 0; round < work.size(); ++round) {
-    work[round] *=
-        std::pow(pace.flops[round], computing) * std::pow(pace.bandwidth[round], 1 - computing);
+// The smaller of two changes in one direction, or 0 if they disagree.
+double agreed(double x, double y) {
+  return x * y <= 0 ? 0 : std::copysign(std::min(std::abs(x), std::abs(y)), x);
+}
+
+double mean_of(const Samples& values) {
+  return std::accumulate(values.begin(), values.end(), 0.0) / static_cast<double>(values.size());
+}
+
+double deviation_of(Samples values) {
+  const double mean = mean_of(values);
+  for (double& value : values) value = (value - mean) * (value - mean);
+  return std::sqrt(mean_of(values));
+}
+
+// The machine's speed in each round, by its probes in the mix that binds the case. Nothing if they
+// are noisier than the case, unless they also account for most of the case's own noise.
+std::optional<Samples> trusted_speeds(const Pace& pace, double computing) {
+  Samples speeds;
+  Samples times;
+  Samples work;
+  for (std::size_t round = 0; round < pace.times.size(); ++round) {
+    speeds.push_back(std::lerp(std::log(pace.bandwidth[round]), std::log(pace.flops[round]), computing));
+    times.push_back(std::log(pace.times[round]));
+    work.push_back(times.back() + speeds.back());
   }
+  const double noise = deviation_of(times);
+  if (deviation_of(speeds) > noise && deviation_of(work) > noise / 2) return std::nullopt;
+  for (double& speed : speeds) speed = std::exp(speed);
+  return speeds;
+}
+
+// Each round is scaled by its own speed. The best round had the machine to itself if any did, and
+// so is scaled by the best speed.
+Level corrected(Level level, const Pace& pace, const Samples& speeds) {
+  Samples work = pace.times;
+  for (std::size_t round = 0; round < work.size(); ++round) work[round] *= speeds[round];
   const Estimate estimate = estimate_median(work);
   level.typical += std::log(estimate.value / median(pace.times));
   level.noise = half_width(estimate.interval);
-  if (level.best) *level.best += std::log(*std::max_element(pace.flops.begin(), pace.flops.end()));
+  if (level.best) *level.best += std::log(std::ranges::max(speeds));
+  return level;
 }
 
 // Declining a case or lacking the memory for it says nothing about the code.
@@ -63,27 +93,25 @@ CaseChange measure(const Measurement& before, const Measurement& after) {
 
   Level old_level = level_of(*before.timing);
   Level new_level = level_of(*after.timing);
+  const auto typical = [&] { return new_level.typical - old_level.typical; };
+  const auto best = [&] { return old_level.best && new_level.best ? *new_level.best - *old_level.best : typical(); };
+  change.finding = Finding::same;
+  change.measured = typical();
+  const double measured_best = best();
   if (before.pace && after.pace && before.pace->basis == after.pace->basis) {
     const double computing = (before.pace->computing + after.pace->computing) / 2;
-    correct(old_level, *before.pace, computing);
-    correct(new_level, *after.pace, computing);
-    change.corrected = true;
+    const std::optional<Samples> old_speeds = trusted_speeds(*before.pace, computing);
+    const std::optional<Samples> new_speeds = trusted_speeds(*after.pace, computing);
+    if (old_speeds && new_speeds) {
+      old_level = corrected(old_level, *before.pace, *old_speeds);
+      new_level = corrected(new_level, *after.pace, *new_speeds);
+    }
   }
-  change.finding = Finding::same;
-  change.typical = new_level.typical - old_level.typical;
-  change.best =
-      old_level.best && new_level.best ? *new_level.best - *old_level.best : change.typical;
+  change.machine = change.measured - typical();
+  change.typical = agreed(change.measured, typical());
+  change.best = agreed(measured_best, best());
   change.noise = std::hypot(old_level.noise, new_level.noise);
   return change;
-}
-
-// The smaller of two changes in one direction, or 0 if they disagree.
-double agreed(double x, double y) {
-  return x * y <= 0 ? 0 : std::copysign(std::min(std::abs(x), std::abs(y)), x);
-}
-
-double mean_of(const Samples& values) {
-  return std::accumulate(values.begin(), values.end(), 0.0) / static_cast<double>(values.size());
 }
 
 double scatter_of(Samples values) {
@@ -92,10 +120,8 @@ double scatter_of(Samples values) {
   return kDeviationsPerMad * median(values);
 }
 
-double standard_error(Samples values) {
-  const double mean = mean_of(values);
-  for (double& value : values) value = (value - mean) * (value - mean);
-  return std::sqrt(mean_of(values) / static_cast<double>(values.size() - 1));
+double standard_error(const Samples& values) {
+  return deviation_of(values) / std::sqrt(static_cast<double>(values.size() - 1));
 }
 
 void judge_group(GroupChange& group, double least) {
@@ -105,10 +131,14 @@ void judge_group(GroupChange& group, double least) {
     if (change.finding != Finding::same) continue;
     typical.push_back(change.typical);
     best.push_back(change.best);
+    group.measured += change.measured;
+    group.machine += change.machine;
   }
   group.timed = typical.size();
   if (typical.empty()) return;
-  group.mean = mean_of(typical);
+  group.measured /= static_cast<double>(group.timed);
+  group.machine /= static_cast<double>(group.timed);
+  group.mean = agreed(group.measured, mean_of(typical));
   if (group.is_control) return;
 
   const double overall = agreed(group.mean, mean_of(best));
@@ -148,7 +178,7 @@ std::vector<GroupChange> judge(const Pairing& pairing, double threshold) {
         places.try_emplace({after->suite, after->contender}, groups.size());
     if (is_new)
       groups.push_back(
-          {after->suite, after->contender, {}, 0, 0, Finding::same, is_library(after->contender)});
+          {.suite = after->suite, .contender = after->contender, .cases = {}, .is_control = is_library(after->contender)});
     GroupChange& group = groups[place->second];
     group.cases.push_back(measure(*before, *after));
     if (before->digest("implementationDigest") != after->digest("implementationDigest"))

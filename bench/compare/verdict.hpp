@@ -1,6 +1,7 @@
 // Tells changes from noise. Two runs are minutes or days apart, and a shared machine's speed can
-// halve in seconds, so the spread within a run says too little. Times are first corrected by the
-// probes of their own rounds. What remains is held against the scatter among the suite's cases.
+// halve in seconds, so the spread within a run says too little. The probes of the same rounds may
+// explain a change away, but never make one or enlarge it. What remains is held against the scatter
+// among the suite's cases.
 #pragma once
 
 #include <optional>
@@ -19,10 +20,11 @@ struct CaseChange {
   Finding finding = Finding::untimed;
 
   // Logarithms of the new time over the old.
-  double typical = 0;
-  double best = 0;
+  double measured = 0;
+  double typical = 0;  // the part of that which the machine's own change does not explain
+  double best = 0;     // the same for the best rounds
   double noise = 0;  // half the 95% interval of `typical`, from within the two runs
-  bool corrected = false;
+  double machine = 0;  // what the probes say of the machine, if they can be trusted
 };
 
 // One contender in one suite.
@@ -31,7 +33,10 @@ struct GroupChange {
   std::string contender;
   std::vector<CaseChange> cases;
   std::size_t timed = 0;
-  double mean = 0;  // of the timed cases' `typical`
+  // The means over the timed cases.
+  double measured = 0;
+  double mean = 0;  // of `typical`
+  double machine = 0;
   Finding finding = Finding::same;
   // The same version of another project's library. What it shows is noise, and is not judged.
   bool is_control = false;

@@ -10,11 +10,11 @@
 
 namespace tilemul::bench {
 
-// UTF-8 with \n line ends and plain spaces, from UTF-8, UTF-16 or Windows-1252 with any line ends.
-// It drops byte-order marks, and the | bars round lines that were pasted from a web page.
+// UTF-8 with \n line ends and plain spaces, from UTF-8 or marked UTF-16 with any line ends. Other bytes
+// become U+FFFD. It drops byte-order marks, and the | bars round lines that were pasted from a web page.
 std::string normalize_text(std::string_view bytes);
 
-// The JSON in normalised text, without title lines, code fences, comments, trailing commas or curly
+// The JSON in normalised text, without title lines, code fences, trailing commas or curly
 // quotes round strings. Nothing if no line starts a JSON document.
 std::optional<std::string> extract_json(std::string_view text);
 

@@ -1,5 +1,7 @@
 #include "bench/files/table.hpp"
 
+#include <csv.h>
+
 #include <algorithm>
 
 #include "bench/errors.hpp"
@@ -21,6 +23,37 @@ bool groups_thousands(const std::vector<std::string>& groups) {
   const auto is_three_digits = [](const std::string& g) { return g.size() == 3 && is_digits(g); };
   return groups.size() > 1 && is_digits(groups[0]) && groups[0].size() <= 3 &&
          groups[0][0] != '0' && std::all_of(groups.begin() + 1, groups.end(), is_three_digits);
+}
+
+struct Parsed {
+  std::vector<std::string> cells;
+  std::size_t length = 0;
+  bool has_ended = false;
+  bool is_valid = true;
+  bool is_unclosed = false;
+};
+
+// The first row. It is given to the parser line by line, since a cell in quotes may have several.
+Parsed parse_row(std::string_view text, char separator, char quote) {
+  const auto add_cell = [](void* cell, std::size_t size, void* parsed) {
+    std::vector<std::string>& cells = static_cast<Parsed*>(parsed)->cells;
+    if (cells.size() <= kMaxColumns) cells.emplace_back(trim({static_cast<const char*>(cell), size}));
+  };
+  const auto end_row = [](int /*last*/, void* parsed) { static_cast<Parsed*>(parsed)->has_ended = true; };
+  csv_parser parser{};
+  csv_init(&parser, CSV_STRICT | CSV_STRICT_FINI | CSV_REPALL_NL);
+  csv_set_delim(&parser, separator);
+  csv_set_quote(&parser, quote);
+  Parsed parsed;
+  while (parsed.is_valid && !parsed.has_ended && parsed.length < text.size()) {
+    const std::size_t end = std::min(text.find('\n', parsed.length), text.size() - 1) + 1;
+    const std::size_t size = end - parsed.length;
+    parsed.is_valid = csv_parse(&parser, &text[parsed.length], size, add_cell, end_row, &parsed) == size;
+    parsed.length = end;
+  }
+  parsed.is_unclosed = parsed.is_valid && csv_fini(&parser, add_cell, end_row, &parsed) != 0;
+  csv_free(&parser);
+  return parsed;
 }
 
 bool holds_nothing(const TableRow& row) {
@@ -49,45 +82,16 @@ std::optional<Table> Table::find(std::string_view text,
   return std::nullopt;
 }
 
-// Nothing, and no progress, unless the quotes enclose a whole cell.
-std::optional<std::string> Table::read_quoted() {
-  std::string cell;
-  for (std::size_t at = 1; at < rest_.size(); ++at) {
-    const bool is_quote = rest_[at] == '"';
-    if (is_quote) ++at;
-    if (!is_quote || rest_.substr(at).starts_with('"')) {
-      cell += rest_[at];
-      continue;
-    }
-    while (at < rest_.size() && rest_[at] == ' ' && separator_ != ' ') ++at;
-    if (at < rest_.size() && rest_[at] != separator_ && rest_[at] != '\n') return std::nullopt;
-    line_ += static_cast<std::size_t>(std::count(cell.begin(), cell.end(), '\n'));
-    rest_.remove_prefix(at);
-    return cell;
-  }
-  unclosed_quote_ = true;
-  return std::nullopt;
-}
-
-std::string Table::read_cell() {
-  rest_.remove_prefix(std::min(rest_.find_first_not_of(' '), rest_.size()));
-  if (rest_.starts_with('"') && !unclosed_quote_) {
-    if (const std::optional<std::string> cell = read_quoted()) return std::string(trim(*cell));
-  }
-  const auto ends_cell = [&](char c) { return c == separator_ || c == '\n'; };
-  const std::string_view cell(rest_.begin(), std::find_if(rest_.begin(), rest_.end(), ends_cell));
-  rest_.remove_prefix(cell.size());
-  return std::string(trim(cell));
-}
-
 TableRow Table::read_row() {
   TableRow row{{}, line_};
-  for (bool more = true; more && row.cells.size() <= kMaxColumns;) {
-    row.cells.push_back(read_cell());
-    more = rest_.starts_with(separator_);
-    if (!rest_.empty()) rest_.remove_prefix(1);
-  }
-  ++line_;
+  Parsed parsed = parse_row(rest_, separator_, '"');
+  // A quote that does not enclose a whole cell is part of its text.
+  if (!parsed.is_valid && !parsed.is_unclosed) parsed = parse_row(rest_, separator_, '\0');
+  unclosed_quote_ = parsed.is_unclosed;
+  line_ += static_cast<std::size_t>(std::ranges::count(rest_.substr(0, parsed.length), '\n'));
+  rest_.remove_prefix(parsed.length);
+  row.cells = std::move(parsed.cells);
+  if (separator_ == ' ') std::erase(row.cells, "");
   while (!row.cells.empty() && row.cells.size() <= kMaxColumns && row.cells.back().empty()) {
     row.cells.pop_back();
   }

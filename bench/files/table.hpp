@@ -39,8 +39,6 @@ class Table {
       : rest_(text), separator_(separator), line_(line) {}
 
   TableRow read_row();
-  std::string read_cell();
-  std::optional<std::string> read_quoted();
 
   std::string_view rest_;
   char separator_;

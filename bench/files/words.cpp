@@ -22,7 +22,8 @@ std::size_t WordLines::continuation_length() const {
   if (!rest_.starts_with('\\')) return 0;
   const std::size_t end = rest_.find_first_not_of(" \t", 1);
   if (end == kNone) return rest_.size();
-  return rest_[end] == '\n' ? end + 1 : 0;
+  if (rest_[end] != '\n') return 0;
+  return indent_ == Indent::separates ? end + 1 : std::min(rest_.find_first_not_of(" \t", end + 1), rest_.size());
 }
 
 // A quote that is left open ends with its line.

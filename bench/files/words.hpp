@@ -16,8 +16,11 @@ struct Word {
 
 class WordLines {
  public:
-  explicit WordLines(std::string_view text, std::size_t first_line = 1)
-      : rest_(text), line_(first_line) {}
+  // What the indent of a joined line does. In a shell it ends the word, and benchdnn drops it.
+  enum class Indent { separates, is_dropped };
+
+  explicit WordLines(std::string_view text, std::size_t first_line = 1, Indent indent = Indent::separates)
+      : rest_(text), line_(first_line), indent_(indent) {}
 
   // The next line that has words. A backslash at the end joins the next line to it, # starts a
   // comment, and a comma or semicolon at the end of a word is dropped.
@@ -29,6 +32,7 @@ class WordLines {
 
   std::string_view rest_;
   std::size_t line_;
+  Indent indent_;
 };
 
 }  // namespace tilemul::bench

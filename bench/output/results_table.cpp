@@ -6,6 +6,7 @@
 #include <map>
 #include <set>
 
+#include "bench/files/normalize.hpp"
 #include "bench/output/text.hpp"
 #include "bench/race/summary.hpp"
 
@@ -13,7 +14,7 @@ namespace tilemul::bench {
 namespace {
 
 struct Row {
-  std::string name;
+  std::string start;
   std::string time;
   std::string rate;
   std::string share;
@@ -25,11 +26,22 @@ struct Row {
   std::string kernel;
 };
 
-std::string format_row(const Row& row, std::size_t name_width, bool has_peers) {
-  return fmt::format("{:<{}}  {:>7}  {:>12}  {:>5} {:>4}  {:>12}  {:>7}  {:>7}  {:<{}}{}\n",
-                     printable(row.name), name_width, row.time, row.rate, row.share, row.best,
+std::string format_row(const Row& row, bool has_peers) {
+  return fmt::format("{}{:>7}  {:>12}  {:>5} {:>4}  {:>12}  {:>7}  {:>7}  {:<{}}{}\n",
+                     row.start, row.time, row.rate, row.share, row.best,
                      row.ceiling, row.error, row.memory, row.speedup, has_peers ? 21 : 0,
                      printable(row.kernel));
+}
+
+constexpr std::string_view kShapeHeading = "type and shape";
+
+// Nothing that the name says already.
+std::string shape_of(const Case& problem) {
+  std::vector<std::string> parts;
+  const std::string outline = outline_of(problem).name();
+  if (problem.name.find(outline) == std::string::npos) parts.push_back(outline);
+  if (problem.calls > 1) parts.push_back(count_of(static_cast<std::size_t>(problem.calls), "call"));
+  return joined(parts, ", ");
 }
 
 const char* symbol_of(Metric::Unit unit) {
@@ -108,27 +120,32 @@ ResultsTable::ResultsTable(const Workload& workload, bool has_peers)
   constexpr std::size_t kWidest = 80;
   for (const Case& problem : workload.cases) {
     name_width_ = std::max(name_width_, std::min(printable(problem.name).size(), kWidest));
+    if (!shape_of(problem).empty()) shape_width_ = std::max({shape_width_, shape_of(problem).size(), kShapeHeading.size()});
   }
 }
 
+std::string ResultsTable::start_of_row(const std::string& name, std::string_view shape) const {
+  return fmt::format("{:<{}}{:<{}}", printable(name), name_width_ + 2, shape, shape_width_ > 0 ? shape_width_ + 2 : 0);
+}
+
 std::string ResultsTable::header() const {
-  return format_row({"case", "time", "rate", "share", "best", "ceiling", "error", "memory",
+  return format_row({start_of_row("case", shape_width_ > 0 ? kShapeHeading : ""), "time", "rate", "share", "best", "ceiling", "error", "memory",
                      has_peers_ ? "tilemul's speed-up" : "", "kernel"},
-                    name_width_, has_peers_);
+has_peers_);
 }
 
 std::string ResultsTable::rows(const CaseResult& result) const {
   std::string text;
   for (const Outcome& outcome : result.outcomes) {
     const bool own = &outcome == &result.own();
-    const std::string name = own ? result.problem.name : "  " + outcome.name;
+    const std::string start = own ? start_of_row(result.problem.name, shape_of(result.problem)) : start_of_row("  " + outcome.name, "");
     if (outcome.status != Status::ok) {
-      text += fmt::format("{:<{}}  {}: {}\n", printable(name), name_width_, name_of(outcome.status),
+      text += fmt::format("{}{}: {}\n", start, name_of(outcome.status),
                           printable(outcome.detail));
     } else if (!outcome.seconds.empty()) {
       Row row = timed_row(result, outcome);
-      row.name = name;
-      text += format_row(row, name_width_, has_peers_);
+      row.start = start;
+      text += format_row(row, has_peers_);
     }
   }
   return text;
@@ -203,8 +220,18 @@ std::string skipped_lines(const Workload& workload) {
   if (workload.skipped.empty()) return text;
   text += fmt::format("{}: {} of its entries cannot be run:\n", printable(workload.name),
                       workload.skipped.size());
+  constexpr std::size_t kMostNames = 3;
+  std::vector<std::string> reasons;
+  std::map<std::string, std::vector<std::string>> names;
   for (const SkippedEntry& entry : workload.skipped) {
-    text += fmt::format("  {}: {}\n", printable(entry.name), printable(entry.reason));
+    if (!names.contains(entry.reason)) reasons.push_back(entry.reason);
+    names[entry.reason].push_back(entry.name);
+  }
+  for (const std::string& reason : reasons) {
+    std::vector<std::string>& some = names[reason];
+    const std::size_t count = some.size();
+    some.resize(std::min(count, kMostNames));
+    text += printable(fmt::format("{:>7}  {}: {}{}", count, reason, joined(some, ", "), count > kMostNames ? ", ..." : "")) + "\n";
   }
   return text;
 }

@@ -19,7 +19,10 @@ class ResultsTable {
   std::string rows(const CaseResult& result) const;
 
  private:
+  std::string start_of_row(const std::string& name, std::string_view shape) const;
+
   std::size_t name_width_;
+  std::size_t shape_width_ = 0;
   bool has_peers_;
 };
 
@@ -29,7 +32,7 @@ std::string summary_lines(const Workload& workload, std::span<const CaseResult> 
 // What the cases' names do not say: MXFP4's layout, what becomes of A, and whether B is cold.
 std::string settings_lines(const Workload& workload, const Conditions& conditions);
 
-// The reader's notes, and the entries that are not run, each with its reason.
+// The reader's notes, and a line for each reason why entries are not run.
 std::string skipped_lines(const Workload& workload);
 
 }  // namespace tilemul::bench

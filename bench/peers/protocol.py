@@ -104,7 +104,7 @@ class Task:
     resources: ExitStack  # closed when the case is released
     made: dict[str, Any] = field(default_factory=dict)  # by once()
     bias: Operand | None = None
-    beta: float = 1
+    beta: float = 1.0
     activation: str = "none"
     device: str = "cpu"
     evict_bytes: int = 0  # of other memory, which a GPU reads before each call

@@ -39,6 +39,7 @@ struct PeerSpec {
   Command command;
   std::string source = {};  // the file whose content tells one build from another, if there is one
   const char* language = "cpp";
+  std::string installation = {};  // how to supply it
 };
 
 class Peer {

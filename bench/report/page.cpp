@@ -11,7 +11,7 @@
 #include "bench/embedded.hpp"
 #include "bench/errors.hpp"
 #include "bench/output/text.hpp"
-#include "bench/report/charts.hpp"
+#include "bench/charts/report_charts.hpp"
 #include "bench/report/table.hpp"
 
 namespace tilemul::bench {

@@ -136,10 +136,15 @@ std::optional<Activation> activation_of(const std::vector<std::string>& op) {
   return std::nullopt;
 }
 
-// tilemul has a sum, and then an activation.
+// tilemul has a factor, a sum, and then an activation.
 void read_post_ops(const std::string& chain, Case& problem) {
   for (const std::string& text : split(lower_case(chain), '+')) {
     const std::vector<std::string> op = split(text, ':');
+    const bool is_first = !problem.bias && problem.activation == Activation::none;
+    if (is_first && op.size() == 2 && (op[0] == "linear" || op[0] == "eltwise_linear")) {
+      problem.alpha *= parameter_of(op, 1);
+      continue;
+    }
     const bool is_sum = op[0] == "sum" && op.size() <= 2;
     const std::optional<Activation> activation = activation_of(op);
     if (problem.activation != Activation::none || (!is_sum && !activation)) {
@@ -175,12 +180,7 @@ bool shapes_benchdnn_problem(const std::string& option) {
 }
 
 Case benchdnn_case(const BenchdnnDescriptor& descriptor, const Json& options, Listing& listing) {
-  std::vector<Shape> shapes;
-  for (const std::string& part : split(descriptor.shapes, ':'))
-    shapes.push_back(parse_extents(part));
-  if (shapes.size() > 3 || shapes[0].size() != shapes[1].size()) {
-    fail("\"{}\" is not two or three shapes of one rank", shorten(descriptor.shapes, 80));
-  }
+  // These come first, since such a problem's shapes may follow other rules.
   for (const char* option : kRefused) {
     if (options.find(option)) fail<Unsupported>("it has --{}", option);
   }
@@ -188,6 +188,12 @@ Case benchdnn_case(const BenchdnnDescriptor& descriptor, const Json& options, Li
   Case problem;
   problem.a.type = parse_type(types[0]);
   problem.b.type = parse_type(types[1]);
+  std::vector<Shape> shapes;
+  for (const std::string& part : split(descriptor.shapes, ':'))
+    shapes.push_back(parse_extents(part));
+  if (shapes.size() > 3 || shapes[0].size() != shapes[1].size()) {
+    fail("\"{}\" is not two or three shapes of one rank", shorten(descriptor.shapes, 80));
+  }
   lay_out(problem.a, shapes[0], storage_of(options, 0, shapes[0]));
   lay_out(problem.b, shapes[1], storage_of(options, 1, shapes[1]));
   problem.y = {parse_type(types[2]), geometry_of(problem).y_shape};

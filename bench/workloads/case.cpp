@@ -254,6 +254,12 @@ std::string Outline::name() const {
   return text;
 }
 
+std::string name_by_shape(const Case& problem) {
+  std::string name = outline_of(problem).name() + (problem.bias ? "-bias" : "");
+  if (problem.activation != Activation::none) name += fmt::format("-{}", name_of(problem.activation));
+  return name;
+}
+
 Outline outline_of(const Case& problem) {
   const Geometry geometry = geometry_of(problem);
   const auto flag = [](const Input& input) { return input.trans && input.shape.size() > 1; };
@@ -292,8 +298,8 @@ Type parse_type(std::string_view name) {
   std::string word = fold(name);
   if (word.starts_with("torch.")) word.erase(0, word.find('.') + 1);
   if (lower_case(name).ends_with("_r")) word.pop_back();  // BLAS's "real"
-  if (word == "f32" || word == "fp32" || word == "float32" || word == "float") return Type::f32;
-  if (word == "f16" || word == "fp16" || word == "float16" || word == "half") return Type::f16;
+  if (word == "f32" || word == "fp32" || word == "float32" || word == "float" || word == "single" || word == "s") return Type::f32;
+  if (word == "f16" || word == "fp16" || word == "float16" || word == "half" || word == "h") return Type::f16;
   if (word == "bf16" || word == "bfloat16") return Type::bf16;
   fail<Unsupported>("the type \"{}\" is not f32, f16 or bf16", shorten(name, 60));
 }

@@ -118,6 +118,7 @@ struct Case {
   std::optional<Tolerance> tolerance = std::nullopt;
   bool cold = false;   // B is to come from memory, and not from a cache
   bool scored = true;  // it counts in the geometric means
+  std::int64_t calls = 1;  // how often its list has it
 };
 
 // Where element (batch..., outer, k) of an input lies. `outer` is A's row or B's column.
@@ -192,6 +193,9 @@ struct Outline {
   std::string name() const;  // "bf16-8x16x4096x4096-nt"
 };
 Outline outline_of(const Case& problem);
+
+// For an entry that has no name: its outline's, and its epilogue.
+std::string name_by_shape(const Case& problem);
 
 double flops_of(const Case& problem);
 std::int64_t operand_bytes(const Case& problem);  // what a call must read and write

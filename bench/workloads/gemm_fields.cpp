@@ -25,7 +25,7 @@ const Names kActivation{"activation", "activation_type"};
 const Names kScaled{"scaleAB", "scaleA", "scaleB", "scaleC", "scaleD", "scaleAlpha_vector"};
 const Names kExtras{"grouped_gemm", "gradient", "use_e", "amaxD"};
 const Names kOthers{"name",   "unique_name", "tag",        "subworkload", "alpha", "beta",
-                    "c_type", "bias_type",   "quantize_a", "ldd",         "ldc"};
+                    "c_type", "bias_type",   "quantize_a", "ldd",         "ldc", "calls"};
 
 // The fields of one input.
 struct Side {
@@ -34,8 +34,8 @@ struct Side {
   std::string_view leading;
   std::string_view stride;
 };
-const Side kSideA{{"trans_a", "tA", "transpose_a"}, "a_type", "lda", "stride_a"};
-const Side kSideB{{"trans_b", "tB", "transpose_b"}, "b_type", "ldb", "stride_b"};
+const Side kSideA{{"trans_a", "tA", "a_t", "transpose_a"}, "a_type", "lda", "stride_a"};
+const Side kSideB{{"trans_b", "tB", "b_t", "transpose_b"}, "b_type", "ldb", "stride_b"};
 
 std::optional<bool> read_trans(const Json& fields, const Side& side) {
   const std::optional<Json> value = fields.find_any(side.trans);
@@ -81,10 +81,10 @@ class GemmReader {
   }
 
   Case read() {
+    refuse_extras();
     const WeightFormat* format = find_format(type_of(right_));
     Case problem = format != nullptr ? quantized_product(*format) : float_product();
     if (const auto mode = fields_.find("quantize_a")) set_mode(problem, parse_mode(mode->text()));
-    refuse_extras();
     if (const std::optional<Json> type = result_type()) problem.y.type = parse_type(type->text());
     read_epilogue(problem);
     const std::optional<Json> leading = fields_.find("ldd");
@@ -94,10 +94,8 @@ class GemmReader {
     if (convention_.column_major) {
       listing_.note("it is column-major, so M and N, and A and B, trade places");
     }
-    problem.name = outline_of(problem).name() + (problem.bias ? "-bias" : "");
-    if (problem.activation != Activation::none) {
-      problem.name += fmt::format("-{}", name_of(problem.activation));
-    }
+    problem.name = name_by_shape(problem);
+    if (const auto calls = fields_.find("calls")) problem.calls = read_count(*calls);
     if (const auto tag = fields_.find_any({"tag", "subworkload"})) problem.tag = tag->text();
     return problem;
   }
@@ -153,13 +151,15 @@ class GemmReader {
   }
 
   // Adds the batch axis, unless a stride of 0 shares one matrix, and any padding.
-  void lay_out(Input& input, const Side& side) const {
+  void lay_out(Input& input, const Side& side) {
     const std::int64_t rows = input.shape[0];
     const std::int64_t columns = input.shape[1];
     std::int64_t leading = columns;
     if (const std::optional<Json> value = fields_.find(side.leading); value && rows > 1) {
       leading = value->integer();
-      if (leading < columns) value->reject(fmt::format("at least {}", columns));
+      if (leading < columns && !convention_.column_major) value->reject(fmt::format("at least {}", columns));
+      if (leading < columns) listing_.note("a leading dimension that is too short is raised, as rocblas-bench does");
+      leading = std::max(leading, columns);
     }
     Shape strides = input.trans ? Shape{1, leading} : Shape{leading, 1};
     const std::optional<Json> stride = fields_.find(side.stride);
@@ -245,17 +245,18 @@ bool is_gemm_field(std::string_view name) {
   return fields.contains(fold(name));
 }
 
+Case read_gemm(const Json& fields, const Convention& convention, Listing& listing) {
+  return GemmReader(fields, convention, listing).read();
+}
+
 void add_gemm(const Json& fields, const Convention& convention, Listing& listing) {
-  listing.add(fields, own_name(fields), [&](const Json& entry) {
-    GemmReader reader(entry, convention, listing);
-    try {
-      return reader.read();
-    } catch (const Unsupported& reason) {
-      if (!own_name(entry).empty()) throw;
-      fail<Unsupported>("{}x{}x{} on line {}: {}", read_size(entry, kM), read_size(entry, kN),
-                        read_size(entry, kK), entry.line(), reason.what());
-    }
-  });
+  const auto size = [&](Names names) {
+    const std::optional<Json> value = fields.find_any(names);
+    return value && !value->is_array() && !value->is_object() ? shorten(value->text(), 20) : "?";
+  };
+  listing.add(
+      fields, own_name(fields), [&](const Json& entry) { return read_gemm(entry, convention, listing); },
+      fmt::format("{}x{}x{} on line {}", size(kM), size(kN), size(kK), fields.line()));
 }
 
 }  // namespace tilemul::bench

@@ -32,6 +32,7 @@ inline Convention blas_convention(std::string dtype) {
   return {true, std::move(dtype), false};
 }
 
+Case read_gemm(const Json& fields, const Convention& convention, Listing& listing);
 void add_gemm(const Json& fields, const Convention& convention, Listing& listing);
 
 }  // namespace tilemul::bench

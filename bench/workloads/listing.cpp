@@ -1,9 +1,11 @@
 #include "bench/workloads/listing.hpp"
 
 #include <algorithm>
+#include <map>
 
 #include "bench/errors.hpp"
 #include "bench/files/normalize.hpp"
+#include "bench/records/saved_case.hpp"
 
 namespace tilemul::bench {
 namespace {
@@ -13,7 +15,7 @@ constexpr std::size_t kMostNotes = 20;
 
 }  // namespace
 
-void Listing::add(const Json& entry, std::string_view name, const Read& read) {
+void Listing::add(const Json& entry, std::string_view name, const Read& read, const std::string& description) {
   const std::size_t number = workload_.cases.size() + workload_.skipped.size() + 1;
   if (number > kMaxEntries) fail_at(entry.line(), "there are more than {} entries", kMaxEntries);
   const std::string place = fmt::format("entry {}", number);
@@ -26,7 +28,8 @@ void Listing::add(const Json& entry, std::string_view name, const Read& read) {
     workload_.cases.push_back(std::move(problem));
   } catch (const Unsupported& reason) {
     workload_.notes.resize(notes);
-    workload_.skipped.push_back({label.empty() ? place : label, reason.what()});
+    const std::string& unnamed = description.empty() ? place : description;
+    workload_.skipped.push_back({label.empty() ? unnamed : label, reason.what()});
   } catch (const InputError& error) {
     fail_at(error.line != 0 ? error.line : entry.line(), "{}{}: {}", place,
             label.empty() ? "" : " (" + label + ")", error.what());
@@ -35,6 +38,25 @@ void Listing::add(const Json& entry, std::string_view name, const Read& read) {
 
 void Listing::add_named(const std::vector<Json>& entries, const Read& read) {
   for (const Json& entry : entries) add(entry, entry.text_or("name", ""), read);
+}
+
+Workload Listing::finish() {
+  std::vector<Case> distinct;
+  // Only namesakes can be repeats, and a digest is slow to make.
+  std::map<std::string, std::size_t> uses;
+  for (const Case& problem : workload_.cases) ++uses[problem.name];
+  std::map<std::string, std::size_t> places;
+  for (Case& problem : workload_.cases) {
+    const std::string key = uses[problem.name] == 1 ? problem.name : case_key("", problem, {});
+    const auto [place, is_new] = places.try_emplace(key, distinct.size());
+    if (is_new) {
+      distinct.push_back(std::move(problem));
+    } else {
+      distinct[place->second].calls += problem.calls;
+    }
+  }
+  workload_.cases = std::move(distinct);
+  return std::move(workload_);
 }
 
 void Listing::note(const std::string& text) {

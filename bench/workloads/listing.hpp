@@ -28,8 +28,9 @@ class Listing {
     return defaults_;
   }
 
-  // An entry without a name takes the one that `read` gives its case, or else its number.
-  void add(const Json& entry, std::string_view name, const Read& read);
+  // An entry without a name takes the one that `read` gives its case, or else its number. If
+  // it is skipped, it goes by `description`.
+  void add(const Json& entry, std::string_view name, const Read& read, const std::string& description = "");
   // Each under its "name".
   void add_named(const std::vector<Json>& entries, const Read& read);
 
@@ -40,7 +41,8 @@ class Listing {
   // Said once, however often it is noted. Notes on an entry that is then skipped are dropped.
   void note(const std::string& text);
 
-  Workload finish() { return std::move(workload_); }
+  // Repeats of an entry become one case, with their count.
+  Workload finish();
 
  private:
   Workload workload_;

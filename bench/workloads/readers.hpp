@@ -24,6 +24,7 @@ bool read_attention_list(const Json& document, Listing& listing);
 bool read_shape_objects(const Json& document, Listing& listing);
 
 // In normalised text.
+bool read_verbose_log(std::string_view text, Listing& listing);
 bool read_blas_log(std::string_view text, Listing& listing);
 bool read_tunableop(std::string_view text, Listing& listing);
 bool read_shape_table(std::string_view text, Listing& listing);

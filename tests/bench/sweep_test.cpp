@@ -3,7 +3,7 @@
 
 #include <set>
 
-#include "bench/output/sweep_plot.hpp"
+#include "bench/charts/sweep_plot.hpp"
 #include "bench/sweep/packing.hpp"
 
 namespace tilemul::bench {

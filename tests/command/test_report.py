@@ -6,7 +6,7 @@ from xml.etree import ElementTree
 import pytest
 
 NAMES = ["<script>alert(1)</script>", "a \"b\" 'c' &amp;", "=1+1", "größe-行列", "long" * 40]
-SPEEDUP_COLUMN = 6
+SPEEDUP_COLUMN = 7
 
 
 def race(tilemul, *flags):
@@ -53,8 +53,10 @@ def test_page_shows_the_results_with_names_as_text(tilemul, page):
 
     with open(tilemul.folder / "run/results.csv", encoding="utf-8") as file:
         rows = list(csv.DictReader(file))
+    shapes = [f"f32-{row['m']}x{row['n']}x{row['k']}" for row in rows]
+    assert page.locator("tbody td:nth-child(2)").all_text_contents() == shapes
     times = [float(row["median_ns"]) / 1e9 for row in rows]
-    assert column(page, 3) == pytest.approx(times, abs=1e-9)
+    assert column(page, 4) == pytest.approx(times, abs=1e-9)
     speedups = [float(row["speedup"]) for row in rows[1::2]]
     assert column(page, SPEEDUP_COLUMN)[1::2] == pytest.approx(speedups, abs=1e-3)
 

@@ -15,12 +15,13 @@ expect_output() {
 "$CMAKE" --install "$build" --prefix "$work/installed"
 mv "$work/installed" "$prefix"
 
-expect_output 'tilemul.h\ntilemul.hpp' ls "$prefix/include/tilemul"
+expect_output 'tilemul.h\ntilemul.hpp\nwebgpu.h\nwebgpu.hpp' ls "$prefix/include/tilemul"
 grep -q 'Apache License' "$prefix/share/doc/tilemul/LICENSE"
 
 read -ra flags < <(PKG_CONFIG_PATH=$prefix/$libdir/pkgconfig \
   pkg-config --static --cflags --libs tilemul)
-"$CC" -std=c99 -Wall -Wextra -pedantic -Werror "$examples/product.c" "${flags[@]}" -o "$work/product"
+"$CC" -std=c99 -Wall -Wextra -pedantic -Werror -include tilemul/webgpu.h "$examples/product.c" \
+  "${flags[@]}" -o "$work/product"
 expect_output '22 28\n49 64' env LD_LIBRARY_PATH="$prefix/$libdir" "$work/product"
 
 "$CMAKE" -S "$examples" -B "$work/examples" -DCMAKE_PREFIX_PATH="$prefix"

@@ -27,5 +27,10 @@ endif()
 tilemul_add_shards(WebGpu tilemul_webgpu_tests */webgpu:WebGpu* LABEL webgpu SHARDS 3 THINNING 11
                    ENVIRONMENT ${environment})
 
+add_executable(tilemul_webgpu_example ${PROJECT_SOURCE_DIR}/examples/webgpu.cpp)
+target_link_libraries(tilemul_webgpu_example PRIVATE tilemul)
+add_test(NAME WebGpu.Example COMMAND tilemul_webgpu_example)
+set_tests_properties(WebGpu.Example PROPERTIES ENVIRONMENT "${environment}" PASS_REGULAR_EXPRESSION "0 11\n0 26")
+
 tilemul_add_pytest(WebGpu webgpu tests/webgpu ${environment} TILEMUL_LIBRARY=$<TARGET_FILE:tilemul>
                    TILEMUL_COMMAND=$<TARGET_FILE:tilemul_command>)

@@ -2,10 +2,11 @@
 
 #include <algorithm>
 
-#include "bench/output/svg.hpp"
+#include "bench/charts/axis.hpp"
+#include "bench/charts/svg.hpp"
 #include "bench/output/text.hpp"
-#include "bench/report/charts.hpp"
-#include "bench/report/drawing.hpp"
+#include "bench/charts/report_charts.hpp"
+#include "bench/charts/drawing.hpp"
 
 namespace tilemul::bench {
 namespace {
@@ -15,7 +16,7 @@ constexpr double kRight = kChartWidth - 20;
 constexpr double kTop = 44;
 constexpr std::size_t kNameLetters = 42;
 
-std::string draw_row(const Section& section, const CaseResult& result, const LogAxis& axis,
+std::string draw_row(const Section& section, const CaseResult& result, const Axis& axis,
                      double top, double height) {
   const std::vector<PeerSpeedup> peers = peer_speedups(result);
   const Status status = result.own().status;
@@ -39,7 +40,7 @@ std::string draw_row(const Section& section, const CaseResult& result, const Log
       const double low = axis.at(speedup.interval->low);
       drawn +=
           svg::line(low, y, axis.at(speedup.interval->high) - low, 0,
-                    fmt::format("stroke='{}' stroke-width='1.5'", contender_colour(contender)));
+                    fmt::format("stroke='{}' stroke-width='1.5'", colour_of(contender)));
     }
     drawn += mark(
         axis.at(speedup.value), y, contender,
@@ -61,17 +62,14 @@ std::string speedup_chart(const Section& section) {
   if (values.empty()) return "";
   values.push_back(1);
 
-  const LogAxis axis(values, kLeft, kRight);
+  const Axis axis = Axis::logarithmic(values, kLeft, kRight);
   const double row_height = 13 + 5 * static_cast<double>(section.peers.size());
   const double height = row_height * static_cast<double>(section.results.size());
   std::string drawn = legend(section.peers, false);
   drawn += fmt::format("<path d='M{} {}H{:.1f}v{}H{}z' fill='#fdf1e8'/>\n", kLeft, kTop, axis.at(1),
                        height, kLeft);
-  for (const double tick : axis.ticks()) {
-    drawn += svg::line(axis.at(tick), kTop, 0, height, tick == 1 ? "stroke='#666'" : kGridStroke);
-    for (const double y : {kTop - 6, kTop + height + 14})
-      drawn += svg::label(axis.at(tick), y, fmt::format("{:g}×", tick), kCentred);
-  }
+  // It may be taller than the screen, so both ends have the labels.
+  drawn += axis.columns(kTop - 21, kTop - 21, Axis::kTimes) + axis.columns(kTop, kTop + height, Axis::kTimes);
   double top = kTop;
   for (const CaseResult& result : section.results) {
     drawn += draw_row(section, result, axis, top, row_height);

@@ -1,13 +1,13 @@
-#include "bench/output/sweep_plot.hpp"
+#include "bench/charts/sweep_plot.hpp"
 
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <array>
 #include <bit>
-#include <cmath>
 
-#include "bench/output/svg.hpp"
+#include "bench/charts/axis.hpp"
+#include "bench/charts/drawing.hpp"
+#include "bench/charts/svg.hpp"
 
 namespace tilemul::bench {
 namespace {
@@ -24,16 +24,9 @@ constexpr double kTop = 30;
 constexpr double kWidth = 448;
 constexpr double kHeight = 180;
 
-// By arrangement, from Okabe and Ito's palette, which colour-blind readers can tell apart.
-constexpr std::array kColours{"#0072b2", "#e69f00", "#009e73", "#cc79a7"};
-
 using svg::label;
 using svg::line;
 using Panel = std::vector<const SweptSeries*>;
-
-const char* colour_of(Arrangement arrangement) {
-  return kColours.at(static_cast<std::size_t>(arrangement));
-}
 
 std::string ring(double x, double y, std::string_view colour, std::string_view tooltip) {
   return fmt::format(
@@ -52,30 +45,20 @@ double x_of(const Series& series, std::size_t point) {
   return kWidth * (static_cast<double>(point) + 0.5) / static_cast<double>(series.sizes.size());
 }
 
-// 1, 2 or 5 times a power of ten, of which at most six reach `top`.
-double tick_step(double top) {
-  const double decade = std::pow(10, std::floor(std::log10(top / 6)));
-  for (const double factor : {1, 2, 5}) {
-    if (6 * factor * decade >= top) return factor * decade;
-  }
-  return 10 * decade;
-}
-
 std::string size_ticks(const Series& series) {
   std::string svg;
   for (std::size_t point = 0; point < series.sizes.size(); ++point) {
     const auto size = static_cast<std::uint64_t>(series.sizes[point]);
     if (series.axis == SweptAxis::m ? size % 8 != 0 : !std::has_single_bit(size)) continue;
-    svg += line(x_of(series, point), 0, 0, kHeight, "stroke='#e6e6e6'");
-    svg += label(x_of(series, point), kHeight + 15, std::to_string(size), "text-anchor='middle'");
+    svg += grid_column(x_of(series, point), 0, kHeight, std::to_string(size));
   }
-  return svg + label(kWidth / 2, kHeight + 30, name_of(series.axis), "text-anchor='middle'");
+  return svg + label(kWidth / 2, kHeight + 30, name_of(series.axis), kCentred);
 }
 
-std::string curve(const SweptSeries& result, double top) {
+std::string curve(const SweptSeries& result, const Axis& rates) {
   const Series& series = result.series;
-  const auto y_of = [&](std::size_t at) { return kHeight * (1 - gigaflops(result, at) / top); };
-  const char* colour = colour_of(series.arrangement);
+  const auto y_of = [&](std::size_t at) { return rates.at(gigaflops(result, at)); };
+  const char* colour = colour_of(static_cast<std::size_t>(series.arrangement));
   std::string svg =
       fmt::format("<polyline fill='none' stroke='{}' stroke-width='1.4' points='", colour);
   for (std::size_t point = 0; point < series.sizes.size(); ++point) {
@@ -98,20 +81,13 @@ std::string draw(const Panel& panel) {
       highest = std::max(highest, gigaflops(*result, point));
     }
   }
-  const double step = tick_step(highest);
-  const int steps = static_cast<int>(std::ceil(highest / step));
-
+  const Axis rates = Axis::from_zero(highest, kHeight, 0);
   const Series& first = panel.front()->series;
   std::string svg = label(0, -9, fmt::format("{} {}", name_of(first.type), first.shape()),
                           "font-size='13' font-weight='bold'");
   svg += size_ticks(first);
-  for (int tick = 0; tick <= steps; ++tick) {
-    const double y = kHeight - kHeight * tick / steps;
-    svg += line(0, y, kWidth, 0, tick == 0 ? "stroke='#666'" : "stroke='#e6e6e6'");
-    svg += label(-6, y + 4, fmt::format("{:g}", tick * step), "text-anchor='end'");
-  }
-  svg += label(-kHeight / 2, -36, "GFLOP/s", "text-anchor='middle' transform='rotate(-90)'");
-  for (const SweptSeries* result : panel) svg += curve(*result, steps * step);
+  svg += rates.rows(0, kWidth) + upright_title(-36, kHeight / 2, "GFLOP/s");
+  for (const SweptSeries* result : panel) svg += curve(*result, rates);
   return svg;
 }
 
@@ -120,7 +96,7 @@ std::string header(std::string_view conditions) {
                     label(kLeft, 46, conditions);
   double x = kLeft;
   for (const Arrangement arrangement : kArrangements) {
-    svg += line(x, 64, 20, 0, fmt::format("stroke='{}' stroke-width='3'", colour_of(arrangement)));
+    svg += line(x, 64, 20, 0, fmt::format("stroke='{}' stroke-width='3'", colour_of(static_cast<std::size_t>(arrangement))));
     svg += label(x + 25, 68, name_of(arrangement));
     x += 84;
   }

@@ -1,4 +1,4 @@
-// What the report's charts have in common: their axes, colours and marks.
+// What all charts have in common: their colours and marks.
 #pragma once
 
 #include <cstddef>
@@ -10,30 +10,14 @@ namespace tilemul::bench {
 
 inline constexpr double kChartWidth = 880;
 inline constexpr const char* kGridStroke = "stroke='#e6e6e6'";
+inline constexpr const char* kBaseStroke = "stroke='#666'";
 inline constexpr const char* kCentred = "text-anchor='middle'";
 inline constexpr const char* kRightAligned = "text-anchor='end'";
 inline constexpr const char* kLossColour = "#d55e00";
 
-// Spans `values` with a little room, from the position `start` to `end`.
-class LogAxis {
- public:
-  LogAxis(const std::vector<double>& values, double start, double end);
-
-  double low() const { return low_; }
-  double high() const { return high_; }
-  double at(double value) const;  // a value beyond an end is put at that end
-  std::vector<double> ticks() const;
-
- private:
-  double low_;
-  double high_;
-  double start_;
-  double end_;
-};
-
 // Contender 0 is tilemul, and the section's peers follow.
 std::size_t contender_number(const std::vector<std::string>& peers, const std::string& peer);
-const char* contender_colour(std::size_t contender);
+const char* colour_of(std::size_t series);
 std::string mark(double x, double y, std::size_t contender, std::string_view tooltip);
 std::string legend(const std::vector<std::string>& peers, bool with_tilemul);
 

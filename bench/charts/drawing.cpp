@@ -1,12 +1,11 @@
-#include "bench/report/drawing.hpp"
+#include "bench/charts/drawing.hpp"
 
 #include <fmt/core.h>
 
 #include <algorithm>
 #include <array>
-#include <cmath>
 
-#include "bench/output/svg.hpp"
+#include "bench/charts/svg.hpp"
 
 namespace tilemul::bench {
 namespace {
@@ -21,44 +20,17 @@ std::string symbol(double x, double y, std::size_t contender, std::string_view r
                    std::string_view tooltip) {
   return fmt::format(
       "<path class='{}' d='M{:.1f} {:.1f}{}' fill='{}' fill-opacity='.85'>{}</path>\n", role, x, y,
-      kShapes.at(contender % kShapes.size()), contender_colour(contender), svg::tooltip(tooltip));
+      kShapes.at(contender % kShapes.size()), colour_of(contender), svg::tooltip(tooltip));
 }
 
 }  // namespace
-
-LogAxis::LogAxis(const std::vector<double>& values, double start, double end)
-    : low_(std::clamp(std::ranges::min(values), 1e-12, 1e12) / 1.15),
-      high_(std::clamp(std::ranges::max(values), 1e-12, 1e12) * 1.15),
-      start_(start),
-      end_(end) {}
-
-double LogAxis::at(double value) const {
-  return std::lerp(start_, end_,
-                   std::log(std::clamp(value, low_, high_) / low_) / std::log(high_ / low_));
-}
-
-std::vector<double> LogAxis::ticks() const {
-  const double span = high_ / low_;
-  std::vector<double> factors{1};
-  if (span < 3000) factors = {1, 2, 5};
-  if (span < 20) factors = {1, 1.5, 2, 3, 5, 7};
-  if (span < 3) factors = {1, 1.2, 1.5, 2, 2.5, 3, 4, 5, 6, 7, 8, 9};
-  std::vector<double> values;
-  for (int power = -12; power <= 12; ++power) {
-    for (const double factor : factors) {
-      const double value = factor * std::pow(10, power);
-      if (value >= low_ && value <= high_) values.push_back(value);
-    }
-  }
-  return values;
-}
 
 std::size_t contender_number(const std::vector<std::string>& peers, const std::string& peer) {
   return static_cast<std::size_t>(std::ranges::find(peers, peer) - peers.begin()) + 1;
 }
 
-const char* contender_colour(std::size_t contender) {
-  return kColours.at(contender % kColours.size());
+const char* colour_of(std::size_t series) {
+  return kColours.at(series % kColours.size());
 }
 
 std::string mark(double x, double y, std::size_t contender, std::string_view tooltip) {

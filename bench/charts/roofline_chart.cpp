@@ -2,10 +2,11 @@
 
 #include <algorithm>
 
-#include "bench/output/svg.hpp"
+#include "bench/charts/axis.hpp"
+#include "bench/charts/svg.hpp"
 #include "bench/output/text.hpp"
-#include "bench/report/charts.hpp"
-#include "bench/report/drawing.hpp"
+#include "bench/charts/report_charts.hpp"
+#include "bench/charts/drawing.hpp"
 
 namespace tilemul::bench {
 namespace {
@@ -46,7 +47,7 @@ std::vector<Point> points_of(const Section& section) {
   return points;
 }
 
-std::string roof(const LogAxis& across, const LogAxis& up, double peak, double bandwidth,
+std::string roof(const Axis& across, const Axis& up, double peak, double bandwidth,
                  bool highest) {
   const char* stroke = highest ? "stroke='#444'" : "stroke='#444' stroke-dasharray='5 4'";
   std::string drawn = fmt::format("<polyline fill='none' {} points='", stroke);
@@ -78,22 +79,14 @@ std::string roofline_chart(const Section& section) {
     intensities.push_back(point.intensity);
     rates.push_back(point.rate);
   }
-  const LogAxis across(intensities, kLeft, kRight);
-  const LogAxis up(rates, kBottom, kTop);
+  const Axis across = Axis::logarithmic(intensities, kLeft, kRight);
+  const Axis up = Axis::logarithmic(rates, kBottom, kTop);
 
   std::string drawn = legend(section.peers, true);
-  for (const double tick : across.ticks()) {
-    drawn += svg::line(across.at(tick), kTop, 0, kBottom - kTop, kGridStroke);
-    drawn += svg::label(across.at(tick), kBottom + 15, fmt::format("{:g}", tick), kCentred);
-  }
-  for (const double tick : up.ticks()) {
-    drawn += svg::line(kLeft, up.at(tick), kRight - kLeft, 0, kGridStroke);
-    drawn += svg::label(kLeft - 6, up.at(tick) + 4, fmt::format("{:g}", tick), kRightAligned);
-  }
+  drawn += across.columns(kTop, kBottom) + up.rows(kLeft, kRight);
   drawn += svg::label((kLeft + kRight) / 2, kBottom + 32, "operations per byte of the operands",
                       kCentred);
-  drawn += svg::label(-(kTop + kBottom) / 2, 14, "G operations/s",
-                      "text-anchor='middle' transform='rotate(-90)'");
+  drawn += upright_title(14, (kTop + kBottom) / 2, "G operations/s");
   drawn += roof(across, up, most_peak.peak, fastest.bandwidth, true);
   drawn += roof(across, up, least_peak.peak, slowest.bandwidth, false);
   for (const Point& point : points)

@@ -2,10 +2,11 @@
 
 #include <algorithm>
 
-#include "bench/output/svg.hpp"
+#include "bench/charts/axis.hpp"
+#include "bench/charts/svg.hpp"
 #include "bench/output/text.hpp"
-#include "bench/report/charts.hpp"
-#include "bench/report/drawing.hpp"
+#include "bench/charts/report_charts.hpp"
+#include "bench/charts/drawing.hpp"
 
 namespace tilemul::bench {
 namespace {
@@ -48,7 +49,7 @@ std::vector<std::string> notes_of(const Section& section) {
   return notes;
 }
 
-std::string draw(const Group& group, const LogAxis& axis, double left, double width) {
+std::string draw(const Group& group, const Axis& axis, double left, double width) {
   const double step = std::min(24.0, width / static_cast<double>(group.bars.size()));
   const double middle = left + width / 2;
   double x = middle - step * static_cast<double>(group.bars.size()) / 2;
@@ -57,13 +58,13 @@ std::string draw(const Group& group, const LogAxis& axis, double left, double wi
     drawn += fmt::format(
         "<path class='bar' d='M{:.2f} {:.1f}V{:.1f}h{:.2f}V{:.1f}z' fill='{}'>{}</path>\n", x,
         axis.at(1), axis.at(bar.speedup), step > 3 ? step * 0.85 : step, axis.at(1),
-        bar.speedup > 1 ? contender_colour(0) : kLossColour, svg::tooltip(bar.tooltip));
+        bar.speedup > 1 ? colour_of(0) : kLossColour, svg::tooltip(bar.tooltip));
     x += step;
   }
   const Section& section = *group.section;
   const auto letters = static_cast<std::size_t>((width + kGap) / 5.4);
   const std::string name = section.suite.substr(section.suite.rfind('/') + 1);
-  drawn += svg::line(left, kBottom, width, 0, "stroke='#666'");
+  drawn += svg::line(left, kBottom, width, 0, kBaseStroke);
   drawn += svg::label(middle, kBottom + 16,
                       fmt::format("{:.2f}×", section.standings.back().speedup.value),
                       "text-anchor='middle' font-size='13' font-weight='bold'");
@@ -91,7 +92,7 @@ std::string overview_chart(const std::vector<Section>& sections, std::string_vie
   }
   if (groups.empty()) return "";
 
-  const LogAxis axis(values, kBottom, kTop);
+  const Axis axis = Axis::logarithmic(values, kBottom, kTop);
   const auto wins = std::ranges::count_if(values, [](double value) { return value > 1; });
   std::string drawn = svg::label(
       kLeft, 20,
@@ -104,10 +105,7 @@ std::string overview_chart(const std::vector<Section>& sections, std::string_vie
                              abridged(machine, 72)),
                  "fill='#555'");
   const double width = kChartWidth - kLeft - kGap;
-  for (const double tick : axis.ticks()) {
-    drawn += svg::line(kLeft, axis.at(tick), width, 0, tick == 1 ? "stroke='#666'" : kGridStroke);
-    drawn += svg::label(kLeft - 5, axis.at(tick) + 4, fmt::format("{:g}×", tick), kRightAligned);
-  }
+  drawn += axis.rows(kLeft, kLeft + width, Axis::kTimes);
   const double step = width / static_cast<double>(groups.size());
   const double gap = std::min(kGap, step / 4);
   double left = kLeft + gap / 2;

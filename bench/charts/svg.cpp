@@ -1,4 +1,4 @@
-#include "bench/output/svg.hpp"
+#include "bench/charts/svg.hpp"
 
 #include <fmt/core.h>
 
