@@ -54,10 +54,12 @@ tilemul_context::tilemul_context(std::unique_ptr<tilemul::core::Backend> device_
     : backend(std::move(device_backend)), default_threads(1), threads(1) {}
 
 // Sizes cross as doubles, which is what JavaScript has.
-TILEMUL_EXPORT(open) tilemul_context* web_open(double binding_bytes, std::uint32_t alignment,
-                                               std::uint32_t workgroups, std::uint32_t threads, bool is_discrete) {
+TILEMUL_EXPORT(open)
+tilemul_context* web_open(double binding_bytes, std::uint32_t alignment, std::uint32_t workgroups,
+                          std::uint32_t threads, bool is_discrete) {
   recorder = std::make_shared<tilemul::web::Recorder>();
-  recorder->device_limits = webgpu::Limits::from_device(static_cast<std::uint64_t>(binding_bytes), alignment, workgroups, threads, is_discrete);
+  recorder->device_limits = webgpu::Limits::from_device(
+      static_cast<std::uint64_t>(binding_bytes), alignment, workgroups, threads, is_discrete);
   return new tilemul_context(std::make_unique<webgpu::Backend>(recorder));
 }
 
@@ -83,7 +85,8 @@ TILEMUL_EXPORT(dispatches) const double* web_dispatches() {
   const auto add = [](auto... values) { (numbers.push_back(static_cast<double>(values)), ...); };
   const auto number = [](const void* pointer) { return reinterpret_cast<std::uintptr_t>(pointer); };
   for (const auto& [shader, parameters, bindings, grid] : recorder->dispatches) {
-    add(number(&shader), sizeof shader, number(&parameters), sizeof parameters, grid[0], grid[1], grid[2]);
+    add(number(&shader), sizeof shader, number(&parameters), sizeof parameters, grid[0], grid[1],
+        grid[2]);
     for (const auto& [buffer, offset, bytes] : bindings) add(number(buffer), offset, bytes);
   }
   add(0);
@@ -96,9 +99,10 @@ TILEMUL_EXPORT(sourceOf) const char* web_source_of(const webgpu::Shader* shader)
   return text.c_str();
 }
 
-// This toolchain cannot unwind. So a throw hands its message to JavaScript, which throws in its turn,
-// and then replaces this instance.
-extern "C" [[clang::import_module("host"), clang::import_name("fail"), noreturn]] void host_fail(const char* message);
+// This toolchain cannot unwind. So a throw hands its message to JavaScript, which throws in its
+// turn, and then replaces this instance.
+extern "C" [[clang::import_module("host"), clang::import_name("fail"), noreturn]] void host_fail(
+    const char* message);
 
 // NOLINTBEGIN(bugprone-reserved-identifier,readability-identifier-naming): the C++ ABI names them.
 extern "C" void* __cxa_allocate_exception(std::size_t bytes) noexcept {

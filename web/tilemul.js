@@ -71,7 +71,7 @@ class Planner {
       limits.maxStorageBufferBindingSize ?? 0,
       limits.minStorageBufferOffsetAlignment ?? 0,
       limits.maxComputeWorkgroupsPerDimension ?? 0,
-      limits.maxComputeInvocationsPerWorkgroup ?? 0,
+      Math.min(limits.maxComputeInvocationsPerWorkgroup ?? 0, limits.maxComputeWorkgroupSizeX ?? 0),
       Number(["nvidia", "amd"].includes(device.adapterInfo?.vendor)),
     );
     this.next = this.first = this.wasm.malloc(ARGUMENT_BYTES);
@@ -274,7 +274,11 @@ class Tilemul {
         p.wasm.tilemul_packed_view(handle),
         10,
       );
-      const packed = Object.freeze({ dtype: /** @type {const} */ ("packed"), buffer, shape: Object.freeze(p.integers(shape, rank)) });
+      const packed = Object.freeze({
+        dtype: /** @type {const} */ ("packed"),
+        buffer,
+        shape: Object.freeze(p.integers(shape, rank)),
+      });
       packedViews.set(packed, {
         dtype,
         strides: p.integers(strides, rank),

@@ -47,7 +47,8 @@ Axis Axis::from_zero(double highest, double start, double end) {
 
 double Axis::at(double value) const {
   value = std::clamp(value, low_, high_);
-  return std::lerp(start_, end_, low_ > 0 ? std::log(value / low_) / std::log(high_ / low_) : value / high_);
+  return std::lerp(start_, end_,
+                   low_ > 0 ? std::log(value / low_) / std::log(high_ / low_) : value / high_);
 }
 
 std::string Axis::rows(double left, double right, std::string_view unit) const {
@@ -63,12 +64,14 @@ std::string Axis::rows(double left, double right, std::string_view unit) const {
 std::string Axis::columns(double top, double bottom, std::string_view unit) const {
   std::string drawn;
   for (const double tick : ticks_) {
-    drawn += grid_column(at(tick), top, bottom, fmt::format("{:g}{}", tick, unit), unit == kTimes && tick == 1);
+    drawn += grid_column(at(tick), top, bottom, fmt::format("{:g}{}", tick, unit),
+                         unit == kTimes && tick == 1);
   }
   return drawn;
 }
 
-std::string grid_column(double x, double top, double bottom, std::string_view label, bool stands_out) {
+std::string grid_column(double x, double top, double bottom, std::string_view label,
+                        bool stands_out) {
   return svg::line(x, top, 0, bottom - top, stands_out ? kBaseStroke : kGridStroke) +
          svg::label(x, bottom + 15, label, kCentred);
 }

@@ -34,7 +34,8 @@ class Axis {
 };
 
 // One upright line of a grid, labelled below.
-std::string grid_column(double x, double top, double bottom, std::string_view label, bool stands_out = false);
+std::string grid_column(double x, double top, double bottom, std::string_view label,
+                        bool stands_out = false);
 
 std::string upright_title(double x, double y, std::string_view text);
 

@@ -3,10 +3,10 @@
 #include <algorithm>
 
 #include "bench/charts/axis.hpp"
+#include "bench/charts/drawing.hpp"
+#include "bench/charts/report_charts.hpp"
 #include "bench/charts/svg.hpp"
 #include "bench/output/text.hpp"
-#include "bench/charts/report_charts.hpp"
-#include "bench/charts/drawing.hpp"
 
 namespace tilemul::bench {
 namespace {

@@ -3,10 +3,10 @@
 #include <algorithm>
 
 #include "bench/charts/axis.hpp"
+#include "bench/charts/drawing.hpp"
+#include "bench/charts/report_charts.hpp"
 #include "bench/charts/svg.hpp"
 #include "bench/output/text.hpp"
-#include "bench/charts/report_charts.hpp"
-#include "bench/charts/drawing.hpp"
 
 namespace tilemul::bench {
 namespace {
@@ -47,8 +47,7 @@ std::vector<Point> points_of(const Section& section) {
   return points;
 }
 
-std::string roof(const Axis& across, const Axis& up, double peak, double bandwidth,
-                 bool highest) {
+std::string roof(const Axis& across, const Axis& up, double peak, double bandwidth, bool highest) {
   const char* stroke = highest ? "stroke='#444'" : "stroke='#444' stroke-dasharray='5 4'";
   std::string drawn = fmt::format("<polyline fill='none' {} points='", stroke);
   for (const double corner : {up.low() / bandwidth, peak / bandwidth, across.high()}) {

@@ -3,10 +3,10 @@
 #include <algorithm>
 
 #include "bench/charts/axis.hpp"
+#include "bench/charts/drawing.hpp"
+#include "bench/charts/report_charts.hpp"
 #include "bench/charts/svg.hpp"
 #include "bench/output/text.hpp"
-#include "bench/charts/report_charts.hpp"
-#include "bench/charts/drawing.hpp"
 
 namespace tilemul::bench {
 namespace {
@@ -16,8 +16,8 @@ constexpr double kRight = kChartWidth - 20;
 constexpr double kTop = 44;
 constexpr std::size_t kNameLetters = 42;
 
-std::string draw_row(const Section& section, const CaseResult& result, const Axis& axis,
-                     double top, double height) {
+std::string draw_row(const Section& section, const CaseResult& result, const Axis& axis, double top,
+                     double height) {
   const std::vector<PeerSpeedup> peers = peer_speedups(result);
   const Status status = result.own().status;
   const bool lost = status != Status::ok || (!peers.empty() && peers.front().speedup.value <= 1);
@@ -38,9 +38,8 @@ std::string draw_row(const Section& section, const CaseResult& result, const Axi
                                static_cast<double>(section.peers.size() + 1);
     if (speedup.interval) {
       const double low = axis.at(speedup.interval->low);
-      drawn +=
-          svg::line(low, y, axis.at(speedup.interval->high) - low, 0,
-                    fmt::format("stroke='{}' stroke-width='1.5'", colour_of(contender)));
+      drawn += svg::line(low, y, axis.at(speedup.interval->high) - low, 0,
+                         fmt::format("stroke='{}' stroke-width='1.5'", colour_of(contender)));
     }
     drawn += mark(
         axis.at(speedup.value), y, contender,
@@ -69,7 +68,8 @@ std::string speedup_chart(const Section& section) {
   drawn += fmt::format("<path d='M{} {}H{:.1f}v{}H{}z' fill='#fdf1e8'/>\n", kLeft, kTop, axis.at(1),
                        height, kLeft);
   // It may be taller than the screen, so both ends have the labels.
-  drawn += axis.columns(kTop - 21, kTop - 21, Axis::kTimes) + axis.columns(kTop, kTop + height, Axis::kTimes);
+  drawn += axis.columns(kTop - 21, kTop - 21, Axis::kTimes) +
+           axis.columns(kTop, kTop + height, Axis::kTimes);
   double top = kTop;
   for (const CaseResult& result : section.results) {
     drawn += draw_row(section, result, axis, top, row_height);

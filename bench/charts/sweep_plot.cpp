@@ -96,7 +96,9 @@ std::string header(std::string_view conditions) {
                     label(kLeft, 46, conditions);
   double x = kLeft;
   for (const Arrangement arrangement : kArrangements) {
-    svg += line(x, 64, 20, 0, fmt::format("stroke='{}' stroke-width='3'", colour_of(static_cast<std::size_t>(arrangement))));
+    svg += line(x, 64, 20, 0,
+                fmt::format("stroke='{}' stroke-width='3'",
+                            colour_of(static_cast<std::size_t>(arrangement))));
     svg += label(x + 25, 68, name_of(arrangement));
     x += 84;
   }

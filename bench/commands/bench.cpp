@@ -159,7 +159,8 @@ void start_peers(std::vector<Peer>& peers, Console& console) {
       console.print(fmt::format("{} {}: {}\n", peer.name(), name_of(dropout.status),
                                 printable(dropout.what())));
       if (dropout.status == Status::missing && !peer.spec().installation.empty()) {
-        console.print(fmt::format("  To supply it, {}. TILEMUL_PYTHON names the Python to use.\n", peer.spec().installation));
+        console.print(fmt::format("  To supply it, {}. TILEMUL_PYTHON names the Python to use.\n",
+                                  peer.spec().installation));
       }
     }
   }
@@ -175,7 +176,8 @@ int race_workloads(const std::vector<Workload>& workloads, std::vector<Peer> pee
   Console console;
   const Host hardware = platform.hardware();
   std::string timing = count_of(static_cast<std::size_t>(conditions.threads), "thread");
-  if (conditions.on_gpu()) timing = conditions.on_webgpu() ? "until its queue is empty" : "by device events";
+  if (conditions.on_gpu())
+    timing = conditions.on_webgpu() ? "until its queue is empty" : "by device events";
   if (conditions.is_simulated()) timing = "whose times mean nothing";
   console.print(fmt::format("{}, {}, B {}\n", printable(hardware.product), timing,
                             conditions.packed ? "prepared once" : "as an input"));
@@ -223,13 +225,13 @@ int run_bench(const BenchOptions& options) {
   conditions.device = options.device;
   conditions.threads = context.num_threads();
   conditions.packed = options.packed;
-  if (options.plans && !conditions.times_each_call()) fail("--plans is for a GPU under cuda or hip");
+  if (options.plans && !conditions.times_each_call())
+    fail("--plans is for a GPU under cuda or hip");
   settle_cold_cases(options.cold, conditions.times_each_call(), workloads);
 
   // This path stays the running program even if the file is rebuilt during the run.
   std::vector<Peer> peers;
-  for (const PeerSpec& spec :
-       roster("/proc/self/exe", options.peers, conditions)) {
+  for (const PeerSpec& spec : roster("/proc/self/exe", options.peers, conditions)) {
     peers.emplace_back(spec, conditions);
   }
   std::optional<ResultsFolder> folder;

@@ -56,8 +56,9 @@ void print_group(const GroupChange& group, bool all, double threshold) {
         change.finding == Finding::untimed ? before != after : change.finding != Finding::same;
     if (!all && !is_news) continue;
     const bool timed = change.finding <= Finding::slower;
-    rows.push_back({change.after->name, change.after->outline, before, after, timed ? percent(change.measured) : "",
- timed ? percent(change.typical) : "", name_of(change.finding)});
+    rows.push_back({change.after->name, change.after->outline, before, after,
+                    timed ? percent(change.measured) : "", timed ? percent(change.typical) : "",
+                    name_of(change.finding)});
   }
   if (group.timed == 0 && rows.size() == 1) return;
   std::string line = group.contender.empty() ? "records" : group.contender + " in " + group.suite;
@@ -66,7 +67,8 @@ void print_group(const GroupChange& group, bool all, double threshold) {
   if (group.finding != Finding::same) line += fmt::format(", {}", name_of(group.finding));
   if (group.is_control) line += ", in the same version, so that is noise";
   if (std::abs(group.machine) > threshold) {
-    line += fmt::format(". The machine's own times changed by {}{}", percent(group.machine), group.machine < 0 ? ", which may hide a slowdown" : "");
+    line += fmt::format(". The machine's own times changed by {}{}", percent(group.machine),
+                        group.machine < 0 ? ", which may hide a slowdown" : "");
   }
   fmt::print("{}\n{}", printable(line), rows.size() > 1 ? aligned(rows, "<<>>>><") + "\n" : "");
 }
@@ -98,7 +100,8 @@ int run_compare(const CompareOptions& options) {
   }
   print_differences(pairing);
   const std::vector<GroupChange> groups = judge(pairing, options.threshold / 100);
-  for (const GroupChange& group : groups) print_group(group, options.all, std::log1p(options.threshold / 100));
+  for (const GroupChange& group : groups)
+    print_group(group, options.all, std::log1p(options.threshold / 100));
   print_unpaired(pairing.only_before, options.before, options.all);
   print_unpaired(pairing.only_after, options.after, options.all);
 
@@ -107,8 +110,12 @@ int run_compare(const CompareOptions& options) {
       return std::any_of(group.cases.begin(), group.cases.end(), holds);
     });
   };
-  if (any_case([&](const CaseChange& change) { return change.machine != 0 && (options.all || change.finding != Finding::same); })) {
-    fmt::print("The unexplained part of a change is what remains after the machine's own, by its probes.\n");
+  if (any_case([&](const CaseChange& change) {
+        return change.machine != 0 && (options.all || change.finding != Finding::same);
+      })) {
+    fmt::print(
+        "The unexplained part of a change is what remains after the machine's own, by its "
+        "probes.\n");
   }
   if (any_case([](const CaseChange& change) { return change.finding == Finding::suspect; })) {
     fmt::print(

@@ -45,10 +45,13 @@ void print_webgpu() {
   try {
     const Context context("webgpu");
     const webgpu::Adapter& adapter = support::webgpu_adapter(context);
-    print_field("webgpu", fmt::format("{}, {}through {}, bindings of {}, {} kernels", adapter.name,
-                                      adapter.is_software ? "a software adapter, " : "", adapter.interface,
-                                      format_bytes(support::webgpu_limits(context).binding_bytes), webgpu::kKernels.size()));
-    print_field("", "run only on software adapters, so run `tilemul selftest --device webgpu` first");
+    print_field("webgpu",
+                fmt::format("{}, {}through {}, bindings of {}, {} kernels", adapter.name,
+                            adapter.is_software ? "a software adapter, " : "", adapter.interface,
+                            format_bytes(support::webgpu_limits(context).binding_bytes),
+                            webgpu::kKernels.size()));
+    print_field("",
+                "run only on software adapters, so run `tilemul selftest --device webgpu` first");
   } catch (const Error& error) {
     const std::string message = error.what();
     print_field("webgpu", message.substr(message.find(", but ") + std::strlen(", but ")));

@@ -15,7 +15,8 @@ int run_list(const std::string& source, const ListDefaults& defaults, bool csv) 
   const Workload workload = load_workload(source, defaults);
   TextRows rows{{"name"}};
   rows[0].insert(rows[0].end(), Outline::kColumns.begin(), Outline::kColumns.end());
-  const bool has_repeats = std::ranges::any_of(workload.cases, [](const Case& problem) { return problem.calls != 1; });
+  const bool has_repeats =
+      std::ranges::any_of(workload.cases, [](const Case& problem) { return problem.calls != 1; });
   if (has_repeats) rows[0].emplace_back("calls");
   for (const Case& problem : workload.cases) {
     std::vector<std::string>& row = rows.emplace_back(outline_of(problem).cells());

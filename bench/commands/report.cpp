@@ -4,12 +4,12 @@
 #include <filesystem>
 #include <fstream>
 
+#include "bench/charts/report_charts.hpp"
 #include "bench/commands/commands.hpp"
 #include "bench/errors.hpp"
 #include "bench/files/disk.hpp"
 #include "bench/output/text.hpp"
 #include "bench/records/folder.hpp"
-#include "bench/charts/report_charts.hpp"
 #include "bench/report/page.hpp"
 
 namespace tilemul::bench {

@@ -4,9 +4,9 @@
 #include <system_error>
 
 #include "api/support.hpp"
+#include "bench/charts/sweep_plot.hpp"
 #include "bench/commands/commands.hpp"
 #include "bench/errors.hpp"
-#include "bench/charts/sweep_plot.hpp"
 #include "bench/output/text.hpp"
 #include "bench/sweep/packing.hpp"
 #include "bench/sweep/series_products.hpp"

@@ -70,9 +70,9 @@ Measurement measurement_of(const Record& record) {
   try {
     const Case problem = record.problem();
     measurement.outline = outline_of(problem).name();
-    measurement.product = fmt::format("{} {} {} {} {}", measurement.outline,
-                                      problem.y.type_name(), problem.bias.has_value(),
-                                      name_of(problem.activation), name_of(problem.quantize_a));
+    measurement.product = fmt::format("{} {} {} {} {}", measurement.outline, problem.y.type_name(),
+                                      problem.bias.has_value(), name_of(problem.activation),
+                                      name_of(problem.quantize_a));
     measurement.pace = pace_of(record, problem);
   } catch (const Unsupported&) {
     return measurement;  // only its digest can match it

@@ -56,7 +56,8 @@ std::optional<Samples> trusted_speeds(const Pace& pace, double computing) {
   Samples times;
   Samples work;
   for (std::size_t round = 0; round < pace.times.size(); ++round) {
-    speeds.push_back(std::lerp(std::log(pace.bandwidth[round]), std::log(pace.flops[round]), computing));
+    speeds.push_back(
+        std::lerp(std::log(pace.bandwidth[round]), std::log(pace.flops[round]), computing));
     times.push_back(std::log(pace.times[round]));
     work.push_back(times.back() + speeds.back());
   }
@@ -94,7 +95,9 @@ CaseChange measure(const Measurement& before, const Measurement& after) {
   Level old_level = level_of(*before.timing);
   Level new_level = level_of(*after.timing);
   const auto typical = [&] { return new_level.typical - old_level.typical; };
-  const auto best = [&] { return old_level.best && new_level.best ? *new_level.best - *old_level.best : typical(); };
+  const auto best = [&] {
+    return old_level.best && new_level.best ? *new_level.best - *old_level.best : typical();
+  };
   change.finding = Finding::same;
   change.measured = typical();
   const double measured_best = best();
@@ -177,8 +180,10 @@ std::vector<GroupChange> judge(const Pairing& pairing, double threshold) {
     const auto [place, is_new] =
         places.try_emplace({after->suite, after->contender}, groups.size());
     if (is_new)
-      groups.push_back(
-          {.suite = after->suite, .contender = after->contender, .cases = {}, .is_control = is_library(after->contender)});
+      groups.push_back({.suite = after->suite,
+                        .contender = after->contender,
+                        .cases = {},
+                        .is_control = is_library(after->contender)});
     GroupChange& group = groups[place->second];
     group.cases.push_back(measure(*before, *after));
     if (before->digest("implementationDigest") != after->digest("implementationDigest"))

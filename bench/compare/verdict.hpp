@@ -23,7 +23,7 @@ struct CaseChange {
   double measured = 0;
   double typical = 0;  // the part of that which the machine's own change does not explain
   double best = 0;     // the same for the best rounds
-  double noise = 0;  // half the 95% interval of `typical`, from within the two runs
+  double noise = 0;    // half the 95% interval of `typical`, from within the two runs
   double machine = 0;  // what the probes say of the machine, if they can be trusted
 };
 

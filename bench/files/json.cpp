@@ -49,9 +49,9 @@ class JsonEvents : public nlohmann::json::json_sax_t {
   explicit JsonEvents(std::string_view text) : text_(text) {}
 
   Json parse() {
-    nlohmann::json::sax_parse(CountingCursor{text_.data(), &line_},
-                              CountingCursor{text_.data() + text_.size(), &line_}, this,
- nlohmann::json::input_format_t::json, /*strict=*/true, /*ignore_comments=*/true);
+    nlohmann::json::sax_parse(
+        CountingCursor{text_.data(), &line_}, CountingCursor{text_.data() + text_.size(), &line_},
+        this, nlohmann::json::input_format_t::json, /*strict=*/true, /*ignore_comments=*/true);
     return tree_.finish();
   }
 

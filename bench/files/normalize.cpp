@@ -37,7 +37,8 @@ struct Replacement {
   const char* by;
 };
 
-std::string with_replacements(icu::UnicodeString text, std::initializer_list<Replacement> replacements) {
+std::string with_replacements(icu::UnicodeString text,
+                              std::initializer_list<Replacement> replacements) {
   UErrorCode status = U_ZERO_ERROR;
   for (const auto& [pattern, by] : replacements) {
     icu::RegexMatcher matcher(pattern, UREGEX_MULTILINE | UREGEX_UNIX_LINES, status);
@@ -74,13 +75,15 @@ std::string normalize_text(std::string_view bytes) {
        {R"([\u00A0\u202F])", " "},
        {R"(\r\n?)", "\n"},
        {R"(^[ \t]*+\|(?:(.*)\|)?[ \t]*+$)", "$1"}});
-  if (text.find('\0') != kNone) fail("this is not text in UTF-8, or in UTF-16 with a byte-order mark");
-  if (static_cast<std::size_t>(std::ranges::count(text, '\n')) > kMaxLines) fail("there are more than {} lines", kMaxLines);
+  if (text.find('\0') != kNone)
+    fail("this is not text in UTF-8, or in UTF-16 with a byte-order mark");
+  if (static_cast<std::size_t>(std::ranges::count(text, '\n')) > kMaxLines)
+    fail("there are more than {} lines", kMaxLines);
   return text;
 }
 
-// The parser passes over comments that start with a slash. Strings come first in each pattern, so that
-// what is inside them stays.
+// The parser passes over comments that start with a slash. Strings come first in each pattern, so
+// that what is inside them stays.
 std::optional<std::string> extract_json(std::string_view text) {
   const std::size_t start = find_document(text);
   if (start == kNone) return std::nullopt;

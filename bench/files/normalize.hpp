@@ -10,8 +10,9 @@
 
 namespace tilemul::bench {
 
-// UTF-8 with \n line ends and plain spaces, from UTF-8 or marked UTF-16 with any line ends. Other bytes
-// become U+FFFD. It drops byte-order marks, and the | bars round lines that were pasted from a web page.
+// UTF-8 with \n line ends and plain spaces, from UTF-8 or marked UTF-16 with any line ends. Other
+// bytes become U+FFFD. It drops byte-order marks, and the | bars round lines that were pasted from
+// a web page.
 std::string normalize_text(std::string_view bytes);
 
 // The JSON in normalised text, without title lines, code fences, trailing commas or curly

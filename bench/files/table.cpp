@@ -37,9 +37,12 @@ struct Parsed {
 Parsed parse_row(std::string_view text, char separator, char quote) {
   const auto add_cell = [](void* cell, std::size_t size, void* parsed) {
     std::vector<std::string>& cells = static_cast<Parsed*>(parsed)->cells;
-    if (cells.size() <= kMaxColumns) cells.emplace_back(trim({static_cast<const char*>(cell), size}));
+    if (cells.size() <= kMaxColumns)
+      cells.emplace_back(trim({static_cast<const char*>(cell), size}));
   };
-  const auto end_row = [](int /*last*/, void* parsed) { static_cast<Parsed*>(parsed)->has_ended = true; };
+  const auto end_row = [](int /*last*/, void* parsed) {
+    static_cast<Parsed*>(parsed)->has_ended = true;
+  };
   csv_parser parser{};
   csv_init(&parser, CSV_STRICT | CSV_STRICT_FINI | CSV_REPALL_NL);
   csv_set_delim(&parser, separator);
@@ -48,7 +51,8 @@ Parsed parse_row(std::string_view text, char separator, char quote) {
   while (parsed.is_valid && !parsed.has_ended && parsed.length < text.size()) {
     const std::size_t end = std::min(text.find('\n', parsed.length), text.size() - 1) + 1;
     const std::size_t size = end - parsed.length;
-    parsed.is_valid = csv_parse(&parser, &text[parsed.length], size, add_cell, end_row, &parsed) == size;
+    parsed.is_valid =
+        csv_parse(&parser, &text[parsed.length], size, add_cell, end_row, &parsed) == size;
     parsed.length = end;
   }
   parsed.is_unclosed = parsed.is_valid && csv_fini(&parser, add_cell, end_row, &parsed) != 0;

@@ -23,7 +23,20 @@ std::size_t WordLines::continuation_length() const {
   const std::size_t end = rest_.find_first_not_of(" \t", 1);
   if (end == kNone) return rest_.size();
   if (rest_[end] != '\n') return 0;
-  return indent_ == Indent::separates ? end + 1 : std::min(rest_.find_first_not_of(" \t", end + 1), rest_.size());
+  return indent_ == Indent::separates
+             ? end + 1
+             : std::min(rest_.find_first_not_of(" \t", end + 1), rest_.size());
+}
+
+// Some of benchdnn's own files have a space between a list's comma and the backslash.
+bool WordLines::skip_to_rest_of_list() {
+  WordLines ahead = *this;
+  ahead.rest_.remove_prefix(std::min(rest_.find_first_not_of(' '), rest_.size()));
+  const std::size_t joint = ahead.continuation_length();
+  if (indent_ == Indent::separates || joint == 0 || ahead.rest_.substr(joint).starts_with('-'))
+    return false;
+  rest_ = ahead.rest_;
+  return true;
 }
 
 // A quote that is left open ends with its line.
@@ -32,6 +45,7 @@ Word WordLines::read_word() {
   bool quoted = false;
   while (!rest_.empty() && rest_.front() != '\n') {
     const char letter = rest_.front();
+    if (letter == ' ' && word.text.ends_with(',') && skip_to_rest_of_list()) continue;
     if (!quoted && (letter == ' ' || letter == '\t' || letter == '#')) break;
     if (const std::size_t joint = continuation_length(); joint > 0) {
       rest_.remove_prefix(joint);

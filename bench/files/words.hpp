@@ -19,7 +19,8 @@ class WordLines {
   // What the indent of a joined line does. In a shell it ends the word, and benchdnn drops it.
   enum class Indent { separates, is_dropped };
 
-  explicit WordLines(std::string_view text, std::size_t first_line = 1, Indent indent = Indent::separates)
+  explicit WordLines(std::string_view text, std::size_t first_line = 1,
+                     Indent indent = Indent::separates)
       : rest_(text), line_(first_line), indent_(indent) {}
 
   // The next line that has words. A backslash at the end joins the next line to it, # starts a
@@ -28,6 +29,7 @@ class WordLines {
 
  private:
   std::size_t continuation_length() const;
+  bool skip_to_rest_of_list();
   Word read_word();
 
   std::string_view rest_;

@@ -27,10 +27,9 @@ struct Row {
 };
 
 std::string format_row(const Row& row, bool has_peers) {
-  return fmt::format("{}{:>7}  {:>12}  {:>5} {:>4}  {:>12}  {:>7}  {:>7}  {:<{}}{}\n",
-                     row.start, row.time, row.rate, row.share, row.best,
-                     row.ceiling, row.error, row.memory, row.speedup, has_peers ? 21 : 0,
-                     printable(row.kernel));
+  return fmt::format("{}{:>7}  {:>12}  {:>5} {:>4}  {:>12}  {:>7}  {:>7}  {:<{}}{}\n", row.start,
+                     row.time, row.rate, row.share, row.best, row.ceiling, row.error, row.memory,
+                     row.speedup, has_peers ? 21 : 0, printable(row.kernel));
 }
 
 constexpr std::string_view kShapeHeading = "type and shape";
@@ -120,28 +119,31 @@ ResultsTable::ResultsTable(const Workload& workload, bool has_peers)
   constexpr std::size_t kWidest = 80;
   for (const Case& problem : workload.cases) {
     name_width_ = std::max(name_width_, std::min(printable(problem.name).size(), kWidest));
-    if (!shape_of(problem).empty()) shape_width_ = std::max({shape_width_, shape_of(problem).size(), kShapeHeading.size()});
+    if (!shape_of(problem).empty())
+      shape_width_ = std::max({shape_width_, shape_of(problem).size(), kShapeHeading.size()});
   }
 }
 
 std::string ResultsTable::start_of_row(const std::string& name, std::string_view shape) const {
-  return fmt::format("{:<{}}{:<{}}", printable(name), name_width_ + 2, shape, shape_width_ > 0 ? shape_width_ + 2 : 0);
+  return fmt::format("{:<{}}{:<{}}", printable(name), name_width_ + 2, shape,
+                     shape_width_ > 0 ? shape_width_ + 2 : 0);
 }
 
 std::string ResultsTable::header() const {
-  return format_row({start_of_row("case", shape_width_ > 0 ? kShapeHeading : ""), "time", "rate", "share", "best", "ceiling", "error", "memory",
-                     has_peers_ ? "tilemul's speed-up" : "", "kernel"},
-has_peers_);
+  return format_row(
+      {start_of_row("case", shape_width_ > 0 ? kShapeHeading : ""), "time", "rate", "share", "best",
+       "ceiling", "error", "memory", has_peers_ ? "tilemul's speed-up" : "", "kernel"},
+      has_peers_);
 }
 
 std::string ResultsTable::rows(const CaseResult& result) const {
   std::string text;
   for (const Outcome& outcome : result.outcomes) {
     const bool own = &outcome == &result.own();
-    const std::string start = own ? start_of_row(result.problem.name, shape_of(result.problem)) : start_of_row("  " + outcome.name, "");
+    const std::string start = own ? start_of_row(result.problem.name, shape_of(result.problem))
+                                  : start_of_row("  " + outcome.name, "");
     if (outcome.status != Status::ok) {
-      text += fmt::format("{}{}: {}\n", start, name_of(outcome.status),
-                          printable(outcome.detail));
+      text += fmt::format("{}{}: {}\n", start, name_of(outcome.status), printable(outcome.detail));
     } else if (!outcome.seconds.empty()) {
       Row row = timed_row(result, outcome);
       row.start = start;
@@ -231,7 +233,9 @@ std::string skipped_lines(const Workload& workload) {
     std::vector<std::string>& some = names[reason];
     const std::size_t count = some.size();
     some.resize(std::min(count, kMostNames));
-    text += printable(fmt::format("{:>7}  {}: {}{}", count, reason, joined(some, ", "), count > kMostNames ? ", ..." : "")) + "\n";
+    text += printable(fmt::format("{:>7}  {}: {}{}", count, reason, joined(some, ", "),
+                                  count > kMostNames ? ", ..." : "")) +
+            "\n";
   }
   return text;
 }

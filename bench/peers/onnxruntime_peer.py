@@ -36,7 +36,9 @@ def is_gemm(task: Task) -> bool:
     return task.has_epilogue and len(task.a.shape) == len(task.b.shape) == 2
 
 
-def product_nodes(task: Task, a: str, b: str, bias: str, y: str, as_gemm: bool = False) -> list[Any]:
+def product_nodes(
+    task: Task, a: str, b: str, bias: str, y: str, as_gemm: bool = False
+) -> list[Any]:
     from onnx import helper
 
     flags = {"alpha": task.alpha, "transA": int(task.a.trans), "transB": int(task.b.trans)}
@@ -67,7 +69,9 @@ def activation_nodes(task: Task, nodes: list[Any], y: str) -> list[Any]:
     return nodes
 
 
-def build_model(task: Task, make_nodes: Callable[..., list[Any]] = product_nodes, *, by_way_of_f32: bool = False) -> bytes:
+def build_model(
+    task: Task, make_nodes: Callable[..., list[Any]] = product_nodes, *, by_way_of_f32: bool = False
+) -> bytes:
     from onnx import helper
 
     def describe(name: str, operand: Operand) -> Any:

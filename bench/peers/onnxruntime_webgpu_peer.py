@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import itertools
 import os
-import time
+import timeit
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
@@ -124,11 +124,12 @@ def route_of(task: Task, kernel: str, make_nodes: Callable[..., list[Any]]) -> R
 
 
 def seconds_of(route: Route) -> float:
-    began = time.perf_counter()
-    for _ in range(4):
-        route.calls[0]()
-    route.wait()
-    return time.perf_counter() - began
+    def turn() -> None:
+        for call in itertools.islice(itertools.cycle(route.calls), max(len(route.calls), 4)):
+            call()
+        route.wait()
+
+    return min(timeit.repeat(turn, number=1, repeat=3))
 
 
 def prepare(task: Task) -> Route:
@@ -138,10 +139,11 @@ def prepare(task: Task) -> Route:
         raise UnsupportedError("its tensors have no strides")
     if task.packed and len(task.b.memory) > LARGEST_MODEL:
         raise UnsupportedError("B is too large for an initializer")
-    routes = [route_of(task, "MatMul", standard_nodes)]
-    if len(task.a.shape) == len(task.b.shape) == 2:
-        routes.append(route_of(task, "Gemm", functools.partial(product_nodes, as_gemm=True)))
-    return min(routes, key=seconds_of)
+    matmul = route_of(task, "MatMul", standard_nodes)
+    if not len(task.a.shape) == len(task.b.shape) == 2:
+        return matmul
+    gemm = route_of(task, "Gemm", functools.partial(product_nodes, as_gemm=True))
+    return min(matmul, gemm, key=seconds_of)
 
 
 if __name__ == "__main__":

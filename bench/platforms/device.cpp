@@ -67,7 +67,8 @@ double DevicePlatform::seconds_of(const Ballast& ballast) {
   return time(kTurn, 0, run) / kTurn.calls;
 }
 
-Ceilings DevicePlatform::probe(const Case& problem, const Operands& /*operands*/, double /*seconds*/) {
+Ceilings DevicePlatform::probe(const Case& problem, const Operands& /*operands*/,
+                               double /*seconds*/) {
   const bool has_16_bits =
       problem.b.is_quantized() || (problem.a.type == problem.b.type && problem.a.type != Type::f32);
   double& flops = flops_[has_16_bits];

@@ -1,4 +1,5 @@
-// What all GPUs have in common: operands are copied there, and tilemul's own kernels find the ceilings.
+// What all GPUs have in common: operands are copied there, and tilemul's own kernels find the
+// ceilings.
 #pragma once
 
 #include <map>
@@ -43,7 +44,8 @@ class DevicePlatform : public Platform {
   GemmSize reading(std::int64_t rows, std::int64_t bytes) const {
     return {rows, bytes / (probe_side() * size_of(Type::f32)), probe_side()};
   }
-  Host described_as(const std::string& vendor, const std::string& product, const std::string& architecture) const;
+  Host described_as(const std::string& vendor, const std::string& product,
+                    const std::string& architecture) const;
 
  private:
   double seconds_of(const Ballast& ballast);

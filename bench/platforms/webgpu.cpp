@@ -1,5 +1,5 @@
-// Any GPU, through WebGPU. No other library lets its timestamps be read, so all contenders are timed
-// on the host's clock, from an idle queue until it is idle again.
+// Any GPU, through WebGPU. No other library lets its timestamps be read, so all contenders are
+// timed on the host's clock, from an idle queue until it is idle again.
 #include <chrono>
 
 #include "api/webgpu_support.hpp"
@@ -13,10 +13,13 @@ class WebGpuPlatform final : public DevicePlatform {
   explicit WebGpuPlatform(const Context& context)
       : DevicePlatform(context), adapter_(support::webgpu_adapter(context)), word_(context, 4) {}
 
-  Host hardware() const override { return described_as(adapter_.vendor, adapter_.name, architecture()); }
+  Host hardware() const override {
+    return described_as(adapter_.vendor, adapter_.name, architecture());
+  }
 
   Conditions conditions() const override {
-    return {.isa = architecture(), .timer = adapter_.is_software ? kSimulatedQueueTimer : kQueueTimer};
+    return {.isa = architecture(),
+            .timer = adapter_.is_software ? kSimulatedQueueTimer : kQueueTimer};
   }
 
   // Cold weights come in copies here, so nothing is evicted.

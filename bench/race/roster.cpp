@@ -56,12 +56,15 @@ Command python_peer(const std::vector<std::string>& modules, int threads,
 }
 
 std::string installation_of(std::string_view library, const Conditions& conditions) {
-  if (library == "ggml") return "run `make race-ggml`, or `bench/peers/build_ggml.sh VENV` for your own Python";
+  if (library == "ggml")
+    return "run `make race-ggml`, or `bench/peers/build_ggml.sh VENV` for your own Python";
   if (library == "numpy") return "run `pip install numpy ml_dtypes threadpoolctl`";
   if (library == "onnxruntime") {
-    return fmt::format("run `pip install onnx onnxruntime{}`", conditions.on_webgpu() ? " onnxruntime-ep-webgpu" : "");
+    return fmt::format("run `pip install onnx onnxruntime{}`",
+                       conditions.on_webgpu() ? " onnxruntime-ep-webgpu" : "");
   }
-  return conditions.on_gpu() ? "install the build of PyTorch for this GPU" : "run `pip install numpy torch`";
+  return conditions.on_gpu() ? "install the build of PyTorch for this GPU"
+                             : "run `pip install numpy torch`";
 }
 
 // JSON replaces the bytes that are not UTF-8.
@@ -120,7 +123,8 @@ std::vector<PeerSpec> roster(const std::string& executable, const std::vector<st
   };
   const auto add_library = [&](const char* name, const std::vector<std::string>& modules,
                                const char* option = "") {
-    add({name, python_peer(modules, threads, option), "", "python", installation_of(name, conditions)});
+    add({name, python_peer(modules, threads, option), "", "python",
+         installation_of(name, conditions)});
   };
   for (const std::string& name : names) {
     const std::string word = fold(name);

@@ -56,8 +56,8 @@ std::string TilemulPeer::prepare(const Json& request) {
   product_ = std::make_unique<TilemulProduct>(*platform_, task, weights_);
   const Case& problem = task.problem;
   const Conditions conditions = platform_->conditions();
-  const bool matrix_cores =
-      conditions.on_gpu() && !conditions.on_webgpu() && (problem.b.is_quantized() || problem.b.type != Type::f32);
+  const bool matrix_cores = conditions.on_gpu() && !conditions.on_webgpu() &&
+                            (problem.b.is_quantized() || problem.b.type != Type::f32);
   return fmt::format(R"({{"kernel": {}, "blocked": true, "inputs": "{}", "quantize_a": "{}", )"
                      R"("matrix_cores": {}}})",
                      json_quote(product_->kernel()), inputs, name_of(problem.quantize_a),

@@ -63,14 +63,13 @@ json protocol_manifest(const Case& problem, const Conditions& conditions) {
     kind = "webgpu_";
     calls = "calls queued, and timed until the GPU is idle";
   }
-  const std::string family =
-      fmt::format("tilemul_{}{}_{}", kind,
-                  problem.cold ? "cold" : "hot", conditions.packed ? "packed" : "input");
-  const char* cold = conditions.times_each_call() ? "caches emptied before each call" : "B from memory";
-  const std::string notes = fmt::format(
-      "{}; B {}; {}",
-calls,
-      conditions.packed ? "prepared once" : "as an input", problem.cold ? cold : "hot caches");
+  const std::string family = fmt::format("tilemul_{}{}_{}", kind, problem.cold ? "cold" : "hot",
+                                         conditions.packed ? "packed" : "input");
+  const char* cold =
+      conditions.times_each_call() ? "caches emptied before each call" : "B from memory";
+  const std::string notes =
+      fmt::format("{}; B {}; {}", calls, conditions.packed ? "prepared once" : "as an input",
+                  problem.cold ? cold : "hot caches");
   json protocol = manifest("BenchmarkProtocol", family,
                            {{"harness", {{"name", "tilemul bench"}, {"version", kMethodVersion}}},
                             {"measurement",

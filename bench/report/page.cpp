@@ -8,10 +8,10 @@
 #include <map>
 #include <set>
 
+#include "bench/charts/report_charts.hpp"
 #include "bench/embedded.hpp"
 #include "bench/errors.hpp"
 #include "bench/output/text.hpp"
-#include "bench/charts/report_charts.hpp"
 #include "bench/report/table.hpp"
 
 namespace tilemul::bench {

@@ -11,8 +11,8 @@ namespace tilemul::bench {
 namespace {
 
 constexpr std::array kColumns{
-    "case", "type and shape", "contender",       "status", "time", "rate", "share of ceiling", "tilemul's speed-up",
-    "error", "kernel or reason"};
+    "case", "type and shape",   "contender",          "status", "time",
+    "rate", "share of ceiling", "tilemul's speed-up", "error",  "kernel or reason"};
 constexpr const char* kBlank = "<td></td>";
 
 std::string text_cell(std::string_view text) {
@@ -43,8 +43,9 @@ std::string row_of(const CaseResult& result, const Outcome& outcome) {
   const bool ok = outcome.status == Status::ok;
   const char* verdict = ok ? "plain" : "dropout";
   if (outcome.status == Status::unsupported) verdict = "declined";
-  std::string cells =
-      text_cell(result.problem.name) + text_cell(outline_of(result.problem).name()) + text_cell(outcome.name) + text_cell(name_of(outcome.status));
+  std::string cells = text_cell(result.problem.name) +
+                      text_cell(outline_of(result.problem).name()) + text_cell(outcome.name) +
+                      text_cell(name_of(outcome.status));
   if (outcome.seconds.empty()) {
     cells += fmt::format("{0}{0}{0}{0}{0}", kBlank);
   } else {

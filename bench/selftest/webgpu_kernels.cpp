@@ -21,8 +21,8 @@ void test_product(const Context& context, const webgpu::Kernel& kernel) {
   const std::int64_t depth = std::max(kernel.depth, 32);
   for (int turn = 0; turn < std::ssize(kTypes); ++turn) {
     // Whole vectors, in whole tiles and a part of one.
-    Trial trial{2 * kernel.rows + 4, 2 * kernel.columns + 4, 3 * depth + 4, kTypes[turn], kTypes[turn],
-                is_tile ? turn > 0 : kernel.b_along_k};
+    Trial trial{2 * kernel.rows + 4, 2 * kernel.columns + 4, 3 * depth + 4,
+                kTypes[turn],        kTypes[turn],           is_tile ? turn > 0 : kernel.b_along_k};
     trial.kernel = kernel.name;
     trial.trans_a = is_tile && turn == 2;
     trial.padding = 4;

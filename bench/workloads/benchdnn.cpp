@@ -40,7 +40,8 @@ WordLines benchdnn_lines(std::string_view text) {
 }
 
 bool looks_like_benchdnn(std::string_view text) {
-  for (WordLines lines = benchdnn_lines(text); const std::optional<std::vector<Word>> words = lines.next();) {
+  for (WordLines lines = benchdnn_lines(text);
+       const std::optional<std::vector<Word>> words = lines.next();) {
     if (std::any_of(words->begin(), words->end(), is_evidence)) return true;
   }
   return false;
@@ -52,7 +53,8 @@ class BatchReader {
 
   void read(std::string_view text, const std::string& path) {
     bool in_title = true;
-    for (WordLines lines = benchdnn_lines(text); const std::optional<std::vector<Word>> words = lines.next();) {
+    for (WordLines lines = benchdnn_lines(text);
+         const std::optional<std::vector<Word>> words = lines.next();) {
       // A title may mention an option too, but does not start with one.
       const std::string& start = words->front().text;
       const bool is_command =

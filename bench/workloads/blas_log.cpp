@@ -58,9 +58,12 @@ void add_command(Options options, bool rocblas, std::size_t line, Listing& listi
   const bool is_product =
       function.empty() || fold(function) == "matmul" || fold(function).starts_with("gemm");
   if (!is_product || options.contains("yaml")) {
-    return listing.add(Json::of_fields({}, line), "", [&](const Json& /*entry*/) -> Case {
-      fail<Unsupported>("it runs {}", is_product ? "a YAML file" : function);
-    }, fmt::format("line {}", line));
+    return listing.add(
+        Json::of_fields({}, line), "",
+        [&](const Json& /*entry*/) -> Case {
+          fail<Unsupported>("it runs {}", is_product ? "a YAML file" : function);
+        },
+        fmt::format("line {}", line));
   }
   for (const char* size : {"m", "n", "k"}) {
     if (options.emplace(size, "128").second) listing.note("a size that is not given is 128");

@@ -256,7 +256,8 @@ std::string Outline::name() const {
 
 std::string name_by_shape(const Case& problem) {
   std::string name = outline_of(problem).name() + (problem.bias ? "-bias" : "");
-  if (problem.activation != Activation::none) name += fmt::format("-{}", name_of(problem.activation));
+  if (problem.activation != Activation::none)
+    name += fmt::format("-{}", name_of(problem.activation));
   return name;
 }
 
@@ -298,8 +299,11 @@ Type parse_type(std::string_view name) {
   std::string word = fold(name);
   if (word.starts_with("torch.")) word.erase(0, word.find('.') + 1);
   if (lower_case(name).ends_with("_r")) word.pop_back();  // BLAS's "real"
-  if (word == "f32" || word == "fp32" || word == "float32" || word == "float" || word == "single" || word == "s") return Type::f32;
-  if (word == "f16" || word == "fp16" || word == "float16" || word == "half" || word == "h") return Type::f16;
+  if (word == "f32" || word == "fp32" || word == "float32" || word == "float" || word == "single" ||
+      word == "s")
+    return Type::f32;
+  if (word == "f16" || word == "fp16" || word == "float16" || word == "half" || word == "h")
+    return Type::f16;
   if (word == "bf16" || word == "bfloat16") return Type::bf16;
   fail<Unsupported>("the type \"{}\" is not f32, f16 or bf16", shorten(name, 60));
 }

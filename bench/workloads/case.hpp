@@ -116,8 +116,8 @@ struct Case {
   std::optional<Metric> metric;
   Quantization quantize_a = Quantization::none;
   std::optional<Tolerance> tolerance = std::nullopt;
-  bool cold = false;   // B is to come from memory, and not from a cache
-  bool scored = true;  // it counts in the geometric means
+  bool cold = false;       // B is to come from memory, and not from a cache
+  bool scored = true;      // it counts in the geometric means
   std::int64_t calls = 1;  // how often its list has it
 };
 

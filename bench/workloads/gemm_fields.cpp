@@ -25,7 +25,7 @@ const Names kActivation{"activation", "activation_type"};
 const Names kScaled{"scaleAB", "scaleA", "scaleB", "scaleC", "scaleD", "scaleAlpha_vector"};
 const Names kExtras{"grouped_gemm", "gradient", "use_e", "amaxD"};
 const Names kOthers{"name",   "unique_name", "tag",        "subworkload", "alpha", "beta",
-                    "c_type", "bias_type",   "quantize_a", "ldd",         "ldc", "calls"};
+                    "c_type", "bias_type",   "quantize_a", "ldd",         "ldc",   "calls"};
 
 // The fields of one input.
 struct Side {
@@ -157,8 +157,10 @@ class GemmReader {
     std::int64_t leading = columns;
     if (const std::optional<Json> value = fields_.find(side.leading); value && rows > 1) {
       leading = value->integer();
-      if (leading < columns && !convention_.column_major) value->reject(fmt::format("at least {}", columns));
-      if (leading < columns) listing_.note("a leading dimension that is too short is raised, as rocblas-bench does");
+      if (leading < columns && !convention_.column_major)
+        value->reject(fmt::format("at least {}", columns));
+      if (leading < columns)
+        listing_.note("a leading dimension that is too short is raised, as rocblas-bench does");
       leading = std::max(leading, columns);
     }
     Shape strides = input.trans ? Shape{1, leading} : Shape{leading, 1};
@@ -255,7 +257,8 @@ void add_gemm(const Json& fields, const Convention& convention, Listing& listing
     return value && !value->is_array() && !value->is_object() ? shorten(value->text(), 20) : "?";
   };
   listing.add(
-      fields, own_name(fields), [&](const Json& entry) { return read_gemm(entry, convention, listing); },
+      fields, own_name(fields),
+      [&](const Json& entry) { return read_gemm(entry, convention, listing); },
       fmt::format("{}x{}x{} on line {}", size(kM), size(kN), size(kK), fields.line()));
 }
 

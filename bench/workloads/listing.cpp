@@ -15,7 +15,8 @@ constexpr std::size_t kMostNotes = 20;
 
 }  // namespace
 
-void Listing::add(const Json& entry, std::string_view name, const Read& read, const std::string& description) {
+void Listing::add(const Json& entry, std::string_view name, const Read& read,
+                  const std::string& description) {
   const std::size_t number = workload_.cases.size() + workload_.skipped.size() + 1;
   if (number > kMaxEntries) fail_at(entry.line(), "there are more than {} entries", kMaxEntries);
   const std::string place = fmt::format("entry {}", number);

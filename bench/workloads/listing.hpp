@@ -30,7 +30,8 @@ class Listing {
 
   // An entry without a name takes the one that `read` gives its case, or else its number. If
   // it is skipped, it goes by `description`.
-  void add(const Json& entry, std::string_view name, const Read& read, const std::string& description = "");
+  void add(const Json& entry, std::string_view name, const Read& read,
+           const std::string& description = "");
   // Each under its "name".
   void add_named(const std::vector<Json>& entries, const Read& read);
 

@@ -15,8 +15,8 @@ using Words = std::vector<std::string>;
 constexpr std::size_t kNone = std::string::npos;
 constexpr std::size_t kLongestLine = 4096;
 
-// A line, without the addresses and times that differ between its repeats. Its first word is "mkl" or
-// "onednn", and its second the routine.
+// A line, without the addresses and times that differ between its repeats. Its first word is "mkl"
+// or "onednn", and its second the routine.
 using Call = Words;
 
 // MKL_VERBOSE SGEMM(T,N,6,4,5,0x10,0x20,5,0x30,5,0x40,0x50,6) 1.50us CNR:OFF
@@ -33,21 +33,24 @@ Call mkl_call(std::string_view text) {
   return call;
 }
 
-// onednn_verbose,v1,primitive,exec,cpu,matmul,brg:avx2,undef,src:... wei:... dst:...,attr-...,,4x5:5x6,0.01
-// Versions differ in what comes before "exec", and in whether there is a field after the attributes.
+// onednn_verbose,v1,primitive,exec,cpu,matmul,brg:avx2,undef,src:... wei:...
+// dst:...,attr-...,,4x5:5x6,0.01 Versions differ in what comes before "exec", and in whether there
+// is a field after the attributes.
 Call onednn_call(std::string_view text) {
   Words fields = split(text, ',');
   for (std::string& field : fields) field = std::string(trim(field));
   const auto exec = std::ranges::find(fields, "exec");
   if (fields.end() - exec < 3) return {};
   if (std::find(fields.begin(), exec, "graph") != exec) return {};  // its primitives have lines too
-  if (fields.end() - exec < 9 || fields.back().find_first_not_of("0123456789.e+-") != kNone) return {"onednn", exec[2]};
+  if (fields.end() - exec < 9 || fields.back().find_first_not_of("0123456789.e+-") != kNone)
+    return {"onednn", exec[2]};
   return {"onednn", exec[2], exec[4], exec[5], exec[6], fields.end()[-2]};
 }
 
 Call call_in(std::string_view line) {
   const std::string lower = lower_case(line.substr(0, kLongestLine));
-  if (const std::size_t at = lower.find("mkl_verbose "); at != kNone) return mkl_call(lower.substr(lower.find(' ', at)));
+  if (const std::size_t at = lower.find("mkl_verbose "); at != kNone)
+    return mkl_call(lower.substr(lower.find(' ', at)));
   const std::size_t at = std::min(lower.find("onednn_verbose,"), lower.find("dnnl_verbose,"));
   return at == kNone ? Call() : onednn_call(lower.substr(at));
 }
@@ -61,9 +64,11 @@ Json::Fields mkl_fields(const Call& call) {
   static const std::map<std::string, std::string> arguments_of{
       {"gemm", "trans_a trans_b m n k - - lda - ldb - - ldd"},
       {"gemm_batch", "trans_a trans_b m n k - - lda - ldb - - ldd groups batch"},
-      {"gemm_batch_strided", "trans_a trans_b m n k - - lda stride_a - ldb stride_b - - ldd - batch"},
+      {"gemm_batch_strided",
+       "trans_a trans_b m n k - - lda stride_a - ldb stride_b - - ldd - batch"},
       {"gemv", "trans_a m k - - lda - - - - -"}};
-  static const std::regex routine("([shdcz]?)(gem[mv])(_(b?f16|[su]8)(?:b?f16|[su]8)([fs]32))?(.*)");
+  static const std::regex routine(
+      "([shdcz]?)(gem[mv])(_(b?f16|[su]8)(?:b?f16|[su]8)([fs]32))?(.*)");
   std::smatch name;
   if (!std::regex_match(call[1], name, routine)) fail<Unsupported>("it is no GEMM or GEMV");
   const auto known = arguments_of.find(name.str(2) + name.str(6));
@@ -75,7 +80,8 @@ Json::Fields mkl_fields(const Call& call) {
 
   std::map<std::string, std::string> fields{{"dtype", type}, {"outdtype", name[5]}};
   for (std::size_t i = 0; i < keys.size(); ++i) fields[keys[i]] = call[i + 2];
-  if (fields.contains("groups") && fields["groups"] != "1") fail<Unsupported>("it has several groups");
+  if (fields.contains("groups") && fields["groups"] != "1")
+    fail<Unsupported>("it has several groups");
   if (name[2] == "gemv") {
     // Its sizes are those of the matrix as it is stored.
     if (fields["trans_a"] != "n") std::swap(fields["m"], fields["k"]);
@@ -101,14 +107,16 @@ Memory memory_of(const std::string& descriptors, const std::string& name) {
     memory.type = parts[0];
     memory.tag = parts[3];
     if (parts[4].find('x') != kNone && !parts[4].starts_with('f')) memory.strides = parts[4];
-    if (const std::size_t at = text.find("_mask"); at != kNone) memory.mask = std::to_string(std::strtol(&text[at + 5], nullptr, 10));
+    if (const std::size_t at = text.find("_mask"); at != kNone)
+      memory.mask = std::to_string(std::strtol(&text[at + 5], nullptr, 10));
   }
   return memory;
 }
 
 Case onednn_case(const Call& call, Listing& listing) {
   const bool is_layer = call[1] == "inner_product";
-  if (!is_layer && call[1] != "matmul" && call[1] != "gemm_api") fail<Unsupported>("it is no matrix product");
+  if (!is_layer && call[1] != "matmul" && call[1] != "gemm_api")
+    fail<Unsupported>("it is no matrix product");
   if (call.size() != 6) refuse_line();
   if (call[2].starts_with("backward")) fail<Unsupported>("it is a backward pass");
   const auto [source, bias] = std::pair{memory_of(call[3], "src"), memory_of(call[3], "bia")};
@@ -136,7 +144,8 @@ Case onednn_case(const Call& call, Listing& listing) {
                        {"bia_mask", bias.mask}};
   for (const std::string& attribute : split(call[4], ' ')) {
     const std::size_t colon = attribute.find(':');
-    if (colon != kNone) options.emplace_back(attribute.substr(0, colon), attribute.substr(colon + 1));
+    if (colon != kNone)
+      options.emplace_back(attribute.substr(0, colon), attribute.substr(colon + 1));
   }
   const std::optional<BenchdnnDescriptor> descriptor = BenchdnnDescriptor::parse(shapes);
   if (!descriptor) refuse_line();
@@ -169,22 +178,27 @@ bool read_verbose_log(std::string_view text, Listing& listing) {
   for (std::size_t line = 1; !text.empty(); ++line) {
     const std::string_view first = text.substr(0, text.find('\n'));
     text.remove_prefix(std::min(first.size() + 1, text.size()));
-    has_marker = has_marker || first.starts_with("MKL_VERBOSE oneMKL") || first.starts_with("onednn_verbose,");
+    has_marker = has_marker || first.starts_with("MKL_VERBOSE oneMKL") ||
+                 first.starts_with("onednn_verbose,");
     Call call = call_in(first);
     if (call.empty() || first.starts_with('#')) continue;
     const auto [entry, is_new] = seen.try_emplace(std::move(call), Seen{line, 0});
     ++entry->second.count;
     if (is_new) in_order.emplace_back(entry);
   }
-  if (in_order.empty() && has_marker) fail("the log has no call of MKL or oneDNN, only their banners");
+  if (in_order.empty() && has_marker)
+    fail("the log has no call of MKL or oneDNN, only their banners");
   for (const auto& entry : in_order) {
     const Call& call = entry->first;
     const std::string place = fmt::format("{} on line {}", call[1], entry->second.line);
-    listing.add(Json::of_fields({}, entry->second.line), "", [&](const Json& /*entry*/) {
-      Case problem = case_of(call, listing);
-      problem.calls = entry->second.count;
-      return problem;
-    }, place);
+    listing.add(
+        Json::of_fields({}, entry->second.line), "",
+        [&](const Json& /*entry*/) {
+          Case problem = case_of(call, listing);
+          problem.calls = entry->second.count;
+          return problem;
+        },
+        place);
   }
   return !in_order.empty();
 }

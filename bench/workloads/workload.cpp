@@ -21,7 +21,8 @@ namespace {
 constexpr std::array kDocumentReaders{
     read_operator_file, read_dashboard_list, read_kernelindex,  read_kernelbench_times,
     read_layer_list,    read_attention_list, read_shape_objects};
-constexpr std::array kTextReaders{read_verbose_log, read_blas_log, read_tunableop, read_shape_table, read_benchdnn};
+constexpr std::array kTextReaders{read_verbose_log, read_blas_log, read_tunableop, read_shape_table,
+                                  read_benchdnn};
 
 template <class Readers, class Content>
 bool read_with_any(const Readers& readers, const Content& content, Listing& listing) {
@@ -34,7 +35,9 @@ bool read_with_any(const Readers& readers, const Content& content, Listing& list
 void read_text(std::string_view text, Listing& listing) {
   if (trim(text).empty()) fail("the file is empty");
   if (text.find("\uFFFD") != std::string_view::npos) {
-    listing.note("some of its letters are not UTF-8, and are shown as \uFFFD; save it as UTF-8 to keep them");
+    listing.note(
+        "some of its letters are not UTF-8, and are shown as \uFFFD; save it as UTF-8 to keep "
+        "them");
   }
   std::optional<InputError> first_fault;
   const auto read_document = [&](const auto& parse) {
@@ -55,7 +58,8 @@ void read_text(std::string_view text, Listing& listing) {
   fail(
       "not a format that tilemul reads: expected CSV with a header that names M, N and K, an "
       "operator file, a dashboard list, a layer or attention list, a KernelIndex record, a "
-      "benchdnn file, a log of MKL_VERBOSE, ONEDNN_VERBOSE or hipblaslt-bench, TunableOp results or a GGUF model");
+      "benchdnn file, a log of MKL_VERBOSE, ONEDNN_VERBOSE or hipblaslt-bench, TunableOp results "
+      "or a GGUF model");
 }
 
 GemmSize parse_size(std::string_view shape) {

@@ -29,8 +29,9 @@ typedef struct tilemul_webgpu_host {
 #define TILEMUL_WEBGPU_HOST_INIT \
   { sizeof(tilemul_webgpu_host), NULL, NULL, NULL, NULL }
 
-/* A context on the program's device, with an index and addresses that no other context has. It keeps
- * references to the instance and the device. */
+/* A context on the program's device, with an index and addresses that no other context has. It
+ * keeps references to the instance and the device. Its calls use the device's error scopes, so no
+ * other thread may use those meanwhile. */
 TILEMUL_API tilemul_status tilemul_webgpu_adopt(const tilemul_webgpu_host* host,
                                                 tilemul_context** context);
 
@@ -40,7 +41,8 @@ TILEMUL_API tilemul_status tilemul_webgpu_device(tilemul_context* context, void*
 
 /* Each of these two gives the address of a buffer's first byte, and holds a reference to the buffer
  * until tilemul_webgpu_release(). A new buffer is all zeros. The program's own needs the Storage
- * usage, and has the same address however often it is registered. */
+ * usage, and has the same address however often it is registered. It must not be mapped during a
+ * call: wgpu-native aborts on that, and gives no way to ask. */
 TILEMUL_API tilemul_status tilemul_webgpu_allocate(tilemul_context* context, size_t bytes,
                                                    void** address);
 TILEMUL_API tilemul_status tilemul_webgpu_register(tilemul_context* context, void* buffer,
@@ -54,7 +56,7 @@ TILEMUL_API tilemul_status tilemul_webgpu_locate(tilemul_context* context, const
                                                  void** buffer, size_t* offset);
 
 /* Copies between the host's memory and an address. Both follow all that has been submitted, and
- * reading waits for it. */
+ * reading waits for it. Other threads' calls on the device wait for the read. */
 TILEMUL_API tilemul_status tilemul_webgpu_write(tilemul_context* context, void* address,
                                                 const void* from, size_t bytes);
 TILEMUL_API tilemul_status tilemul_webgpu_read(tilemul_context* context, void* to,

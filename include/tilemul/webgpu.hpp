@@ -29,7 +29,8 @@ class Buffer {
   // From the program's WGPUBuffer.
   static Buffer of(const Context& context, void* buffer) {
     Buffer held(context);
-    held.hold([&](void** address) { return tilemul_webgpu_register(context.handle(), buffer, address); });
+    held.hold(
+        [&](void** address) { return tilemul_webgpu_register(context.handle(), buffer, address); });
     return held;
   }
 
@@ -41,7 +42,8 @@ class Buffer {
   }
 
   void write(std::span<const std::byte> from, std::size_t offset = 0) const {
-    detail::check(tilemul_webgpu_write(context_.handle(), data() + offset, from.data(), from.size()));
+    detail::check(
+        tilemul_webgpu_write(context_.handle(), data() + offset, from.data(), from.size()));
   }
   void read(std::span<std::byte> to, std::size_t offset = 0) const {
     detail::check(tilemul_webgpu_read(context_.handle(), to.data(), data() + offset, to.size()));
@@ -54,7 +56,9 @@ class Buffer {
   void hold(const Make& make) {
     void* address = nullptr;
     detail::check(make(&address));
-    address_.reset(address, [context = context_](void* held) { tilemul_webgpu_release(context.handle(), held); });
+    address_.reset(address, [context = context_](void* held) {
+      tilemul_webgpu_release(context.handle(), held);
+    });
   }
 
   Context context_;

@@ -165,14 +165,16 @@ DeviceBuffer::DeviceBuffer(Context context, std::span<const std::byte> contents)
 
 void DeviceBuffer::upload(const std::byte* from) const {
   if (size_ == 0) return;
-  if (is_on_webgpu(context_)) return detail::check(tilemul_webgpu_write(context_.handle(), data(), from, size_));
+  if (is_on_webgpu(context_))
+    return detail::check(tilemul_webgpu_write(context_.handle(), data(), from, size_));
   gpu::Driver& driver = *gpu_backend(context_).driver();
   detail::check(api::guarded("support", [&] { driver.upload(data(), from, size_); }));
 }
 
 void DeviceBuffer::download(std::byte* to) const {
   if (size_ == 0) return;
-  if (is_on_webgpu(context_)) return detail::check(tilemul_webgpu_read(context_.handle(), to, data(), size_));
+  if (is_on_webgpu(context_))
+    return detail::check(tilemul_webgpu_read(context_.handle(), to, data(), size_));
   gpu::Driver& driver = *gpu_backend(context_).driver();
   detail::check(api::guarded("support", [&] { driver.download(to, data(), size_); }));
 }

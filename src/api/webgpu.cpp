@@ -33,8 +33,10 @@ using tilemul::api::webgpu_device;
 tilemul_status tilemul_webgpu_adopt(const tilemul_webgpu_host* host, tilemul_context** context) {
   return guarded("webgpu_adopt", [&] {
     required(context, "context") = nullptr;
-    const auto given = tilemul::api::read_options<tilemul_webgpu_host>(&required(host, "host"), TILEMUL_WEBGPU_HOST_INIT);
-    *context = new tilemul_context(std::make_unique<tilemul::webgpu::Backend>(tilemul::webgpu::open(given)));
+    const auto given = tilemul::api::read_options<tilemul_webgpu_host>(&required(host, "host"),
+                                                                       TILEMUL_WEBGPU_HOST_INIT);
+    *context = new tilemul_context(
+        std::make_unique<tilemul::webgpu::Backend>(tilemul::webgpu::open(given)));
   });
 }
 
@@ -79,7 +81,8 @@ tilemul_status tilemul_webgpu_write(tilemul_context* context, void* address, con
                                     size_t bytes) {
   return guarded("webgpu_write", [&] {
     if (from == nullptr && bytes > 0) tilemul::core::refuse("from is NULL");
-    webgpu_device(context).write(static_cast<std::byte*>(address), static_cast<const std::byte*>(from), checked_size(bytes));
+    webgpu_device(context).write(static_cast<std::byte*>(address),
+                                 static_cast<const std::byte*>(from), checked_size(bytes));
   });
 }
 
@@ -87,6 +90,7 @@ tilemul_status tilemul_webgpu_read(tilemul_context* context, void* to, const voi
                                    size_t bytes) {
   return guarded("webgpu_read", [&] {
     if (to == nullptr && bytes > 0) tilemul::core::refuse("to is NULL");
-    webgpu_device(context).read(static_cast<std::byte*>(to), static_cast<const std::byte*>(address), checked_size(bytes));
+    webgpu_device(context).read(static_cast<std::byte*>(to), static_cast<const std::byte*>(address),
+                                checked_size(bytes));
   });
 }

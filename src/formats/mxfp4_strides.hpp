@@ -1,5 +1,5 @@
-// MXFP4's layouts as strides, which is how GPUs read them all with one kernel. Each layout is linear
-// in the digits of a row and of a block, so a few addresses give its strides.
+// MXFP4's layouts as strides, which is how GPUs read them all with one kernel. Each layout is
+// linear in the digits of a row and of a block, so a few addresses give its strides.
 #pragma once
 
 #include <array>

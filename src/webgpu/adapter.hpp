@@ -8,7 +8,7 @@ namespace tilemul::webgpu {
 struct Adapter {
   std::string name = "the host's device";
   std::string vendor{};
-  std::string interface{};  // "vulkan", "metal"
+  std::string interface {};  // "vulkan", "metal"
   bool is_discrete = false;
   bool is_software = false;
 };

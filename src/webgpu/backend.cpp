@@ -18,8 +18,9 @@ Plan Backend::plan_for(core::Problem& problem) const {
 
 void Backend::matmul(core::Problem& problem, const core::Resources& resources) {
   const Plan plan = plan_for(problem);
-  executor_->run([&](const Addresses& addresses) { return lower(problem, plan, limits_, addresses); },
-                 resources.stream);
+  executor_->run(
+      [&](const Addresses& addresses) { return lower(problem, plan, limits_, addresses); },
+      resources.stream);
 }
 
 // A device has one queue, so all its calls can share the executor's scratch memory.

@@ -39,7 +39,8 @@ struct Shader {
 
   std::uint8_t kernel = 0;
   bool has_activation = false;
-  bool is_misaligned = false;  // a float that it moves, or a word of codes that it writes, may lie in two words
+  bool is_misaligned =
+      false;  // a float that it moves, or a word of codes that it writes, may lie in two words
   std::array<Access, kRoles> operands{};
 };
 

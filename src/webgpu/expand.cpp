@@ -24,7 +24,8 @@ std::string substitute(std::string_view line, const Names& names) {
   for (std::size_t sign = line.find('$'); sign != std::string_view::npos; sign = line.find('$')) {
     const std::size_t end =
         std::min(line.find_first_not_of("abcdefghijklmnopqrstuvwxyz", sign + 1), line.size());
-    text.append(line.substr(0, sign)).append(names.at(std::string(line.substr(sign + 1, end - sign - 1))));
+    text.append(line.substr(0, sign))
+        .append(names.at(std::string(line.substr(sign + 1, end - sign - 1))));
     line.remove_prefix(end);
   }
   return text.append(line);
@@ -63,7 +64,8 @@ void expand_into(std::string& text, Lines lines, const Constants& constants, Nam
       continue;
     }
     const bool counts = words[0] == "#unroll";
-    const int turns = counts ? constants.at(std::string(words[2])) : static_cast<int>(words.size()) - 2;
+    const int turns =
+        counts ? constants.at(std::string(words[2])) : static_cast<int>(words.size()) - 2;
     for (int turn = 0; turn < turns; ++turn) {
       names[std::string(words[1])] = counts ? std::to_string(turn) : std::string(words[turn + 2]);
       expand_into(text, body, constants, names);

@@ -12,6 +12,9 @@ namespace {
 
 using core::ceil_div;
 
+// Each holds a bind group until it has run, and a driver that runs out of those may crash.
+constexpr std::int64_t kMostDispatches = 16384;
+
 bool is_conversion(const Kernel& kernel) {
   return kernel.family == Family::copy || kernel.family == Family::blocks;
 }
@@ -42,7 +45,8 @@ Range checked_bytes(const Operand& operand, const Box& box) {
 }
 
 // A dispatch may not bind one buffer both to read and to write, nor write through ranges that
-// overlap. So whatever shares Y's buffer is bound as writable, and ranges there that meet become one.
+// overlap. So whatever shares Y's buffer is bound as writable, and ranges there that meet become
+// one.
 void bind(const Job& job, const Box& box, const Limits& limits, Dispatch& dispatch) {
   auto& accesses = dispatch.shader.operands;
   std::array<Range, kRoles> ranges;
@@ -58,11 +62,14 @@ void bind(const Job& job, const Box& box, const Limits& limits, Dispatch& dispat
                       .is_writable = operand.place.buffer == job.operands[kY].place.buffer};
   }
   // The later role takes over, so Y always owns its binding. A grown range may meet more.
-  const auto owns = [&](int role) { return accesses[role].is_writable && accesses[role].owner == role; };
+  const auto owns = [&](int role) {
+    return accesses[role].is_writable && accesses[role].owner == role;
+  };
   for (int role = 1; role < kRoles; ++role) {
     for (int other = 0; other < role && owns(role); ++other) {
       Range& range = ranges[role];
-      if (!owns(other) || ranges[other].begin >= range.end || range.begin >= ranges[other].end) continue;
+      if (!owns(other) || ranges[other].begin >= range.end || range.begin >= ranges[other].end)
+        continue;
       range = {std::min(range.begin, ranges[other].begin), std::max(range.end, ranges[other].end)};
       for (Access& access : accesses) {
         if (access.is_writable && access.owner == other) access.owner = static_cast<Role>(role);
@@ -86,9 +93,9 @@ void choose_vectors(const Job& job, const Box& box, Shader& shader) {
     if (operand.content == Content::absent) continue;
     const Role owner = shader.operands[role].owner;
     // A bias of its own is read once, which is not worth another shader.
-    by_owner[owner] = by_owner[owner] && owner != kBias && operand.has_vectors(box, job.part_depth) &&
-                      operand.content == job.operands[owner].content &&
-                      operand.type == job.operands[owner].type;
+    by_owner[owner] =
+        by_owner[owner] && owner != kBias && operand.has_vectors(box, job.part_depth) &&
+        operand.content == job.operands[owner].content && operand.type == job.operands[owner].type;
   }
   for (int role = 0; role < kRoles; ++role) {
     const Operand& operand = job.operands[role];
@@ -103,7 +110,8 @@ void choose_vectors(const Job& job, const Box& box, Shader& shader) {
 bool is_misaligned(const Job& job) {
   return job.operands[kY].content == Content::codes ||
          std::ranges::any_of(job.operands, [](const Operand& operand) {
-           return operand.content == Content::floats && operand.place.offset % size_of(operand.type) != 0;
+           return operand.content == Content::floats &&
+                  operand.place.offset % size_of(operand.type) != 0;
          });
 }
 
@@ -167,7 +175,8 @@ std::optional<int> cut_for_bindings(const Job& job, const Box& box, const Limits
   std::int64_t most = 1;
   for (int role = 0; role < kRoles; ++role) {
     const Operand& operand = job.operands[role];
-    if (operand.content == Content::absent || dispatch.shader.operands[role].owner != largest) continue;
+    if (operand.content == Content::absent || dispatch.shader.operands[role].owner != largest)
+      continue;
     for (int axis = 0; axis < kAxes; ++axis) {
       if (!can_cut(job, box, axis)) continue;
       const std::int64_t spread = operand.steps_over(axis, box[axis]).size();
@@ -188,7 +197,7 @@ std::optional<int> cut_for_grid(const Job& job, const Box& box, const Limits& li
   const bool is_tiled = kernel.is_tiled();
   // The axis of the grid that each axis of the box goes to.
   const int for_batch = is_tiled ? 2 : 0;
-  const std::array<int, kAxes> targets{is_tiled ? 1 : 0, 0, is_conversion(kernel) ? 0 : 2,
+  const std::array<int, kAxes> targets{is_tiled ? 1 : 0, 0,         is_conversion(kernel) ? 0 : 2,
                                        for_batch,        for_batch, for_batch};
   std::array<std::int64_t, kAxes> steps{};
   std::array<std::int64_t, 3> grid{1, 1, 1};
@@ -230,6 +239,10 @@ void add_dispatches(const Job& job, const Box& box, const Limits& limits,
       add_dispatches(job, half, limits, dispatches);
     }
     return;
+  }
+  if (std::ssize(dispatches) == kMostDispatches) {
+    core::refuse("this call would need more than ", kMostDispatches,
+                 " dispatches of WebGPU, so make it in parts");
   }
   dispatch.shader.kernel = static_cast<std::uint8_t>(job.kernel - kKernels.data());
   dispatch.shader.has_activation = job.activation != core::Activation::none;

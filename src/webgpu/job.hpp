@@ -1,6 +1,6 @@
-// One kernel's work over a box of M, N, K and batch axes, and how it becomes dispatches that a device
-// accepts. A box is halved until its bindings and its grid fit. K is cut only between parts, so no
-// cut changes a sum.
+// One kernel's work over a box of M, N, K and batch axes, and how it becomes dispatches that a
+// device accepts. A box is halved until its bindings and its grid fit. K is cut only between parts,
+// so no cut changes a sum.
 #pragma once
 
 #include <vector>

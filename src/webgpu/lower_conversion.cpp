@@ -30,7 +30,8 @@ void add_padding(const formats::QuantizedMatrix& to, const Operand& scales, cons
   below[kN] = {box[kN].end, to.scale_rows};
   below[kK].end = depth;
   for (const Box& margin : {beside, below}) {
-    if (margin[kN].size() > 0 && margin[kK].size() > 0) add_dispatches(job, margin, limits, dispatches);
+    if (margin[kN].size() > 0 && margin[kK].size() > 0)
+      add_dispatches(job, margin, limits, dispatches);
   }
 }
 
@@ -45,31 +46,36 @@ std::vector<Dispatch> lower(const Conversion& conversion, const Limits& limits,
   const auto* from = std::get_if<formats::QuantizedMatrix>(&conversion.from);
   const auto* to = std::get_if<formats::QuantizedMatrix>(&conversion.to);
   std::vector<Dispatch> dispatches;
-  for (std::int64_t index = 0; index < Slice::count_in(conversion.batch); ++index) {
-    const Slice slice(conversion.batch, index, addresses);
+  Slice slice(conversion.batch, addresses);
+  for (bool more = true; more; more = slice.advance()) {
     const Box box = slice.box(1, conversion.n, conversion.k);
     Job job{.kernel = &kernel_of(conversion.format() != nullptr ? Family::blocks : Family::copy),
             .rule = conversion.rule};
     if (from != nullptr) {
-      const auto weights = slice.mxfp4("the source", *from, conversion.k, &Offsets::b, &Offsets::scales);
+      const auto weights =
+          slice.mxfp4("the source", *from, conversion.k, &Offsets::b, &Offsets::scales);
       job.operands[kB] = weights.codes;
       job.operands[kScales] = weights.scales;
     } else {
-      job.operands[kA] = slice.floats("the source", floats_of(conversion, conversion.from), &Offsets::b, kN, kK, kK);
+      job.operands[kA] = slice.floats("the source", floats_of(conversion, conversion.from),
+                                      &Offsets::b, kN, kK, kK);
     }
     const auto write = [&](const Operand& target) {
       job.operands[kY] = target;
       add_dispatches(job, box, limits, dispatches);
     };
     if (to == nullptr) {
-      write(slice.floats("the destination", floats_of(conversion, conversion.to), &Offsets::y, kN, kK, kK));
+      write(slice.floats("the destination", floats_of(conversion, conversion.to), &Offsets::y, kN,
+                         kK, kK));
       continue;
     }
     // A kernel writes one operand, since the two may lie in different buffers or share their words.
-    const auto weights = slice.mxfp4("the destination", *to, conversion.k, &Offsets::y, &Offsets::bias);
+    const auto weights =
+        slice.mxfp4("the destination", *to, conversion.k, &Offsets::y, &Offsets::bias);
     write(weights.codes);
     write(weights.scales);
-    if (mx::has_shuffled_scales(to->layout)) add_padding(*to, weights.scales, box, limits, dispatches);
+    if (mx::has_shuffled_scales(to->layout))
+      add_padding(*to, weights.scales, box, limits, dispatches);
   }
   return dispatches;
 }

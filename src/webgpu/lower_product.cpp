@@ -23,7 +23,8 @@ Job job_of(const core::Problem& problem, const Plan& plan, const Slice& slice) {
 
   const bool a_along_m = plan.kernel->family == Family::tile &&
                          std::abs(problem.a.row_stride) < std::abs(problem.a.column_stride);
-  a = slice.floats(plan.is_transposed ? "b" : "a", problem.a, &Offsets::a, kM, kK, a_along_m ? kM : kK);
+  a = slice.floats(plan.is_transposed ? "b" : "a", problem.a, &Offsets::a, kM, kK,
+                   a_along_m ? kM : kK);
   if (problem.quantized) {
     const Slice::Mxfp4 weights =
         slice.mxfp4("b", *problem.quantized, problem.k, &Offsets::b, &Offsets::scales);
@@ -31,7 +32,8 @@ Job job_of(const core::Problem& problem, const Plan& plan, const Slice& slice) {
     scales = weights.scales;
     return job;
   }
-  b = slice.floats(plan.is_transposed ? "a" : "b", problem.b, &Offsets::b, kK, kN, plan.b_along_k ? kK : kN);
+  b = slice.floats(plan.is_transposed ? "a" : "b", problem.b, &Offsets::b, kK, kN,
+                   plan.b_along_k ? kK : kN);
   if (problem.b_is_packed && plan.b_along_k) b.padded_from = problem.k;
   return job;
 }
@@ -93,8 +95,8 @@ void add_split(const Job& whole, const Box& box, std::int64_t parts, const Limit
 std::vector<Dispatch> lower(const core::Problem& problem, const Plan& plan, const Limits& limits,
                             const Addresses& addresses) {
   std::vector<Dispatch> dispatches;
-  for (std::int64_t index = 0; index < Slice::count_in(problem.batch); ++index) {
-    const Slice slice(problem.batch, index, addresses);
+  Slice slice(problem.batch, addresses);
+  for (bool more = true; more; more = slice.advance()) {
     const Job job = job_of(problem, plan, slice);
     // With K = 0, Y still has its one place along K.
     const Box box = slice.box(problem.m, problem.n, std::max(problem.k, std::int64_t{1}));

@@ -5,19 +5,8 @@
 #include "core/integers.hpp"
 
 namespace tilemul::webgpu {
-namespace {
 
 namespace mx = formats::mx;
-
-std::int64_t matrices_of_slice(const core::Batch& batch) {
-  std::int64_t count = 1;
-  for (int i = std::max(batch.rank() - kBatchAxes, 0); i < batch.rank(); ++i) {
-    count *= batch.axis(i).extent;
-  }
-  return count;
-}
-
-}  // namespace
 
 std::int64_t Operand::step_to(int axis, std::int64_t index) const {
   if (is_mxfp4() && axis == kN) return digits.of_row(index);
@@ -69,28 +58,40 @@ bool Operand::has_vectors(const Box& box, std::int64_t part_depth) const {
     return content == Content::codes && order == mx::Order::pairs && (first | steps) % 4 == 0;
   }
   return strides[along] == size_of(type) && (first | steps) % (4 * size_of(type)) == 0 &&
-         (box[along].size() % 4 == 0 || ends_in_padding(box)) && (along != kK || part_depth % 4 == 0);
+         (box[along].size() % 4 == 0 || ends_in_padding(box)) &&
+         (along != kK || part_depth % 4 == 0);
 }
 
-std::int64_t Slice::count_in(const core::Batch& batch) {
-  return batch.count() / matrices_of_slice(batch);
-}
-
-Slice::Slice(const core::Batch& batch, std::int64_t index, const Addresses& addresses)
-    : addresses_(addresses), start_(batch.offsets(index * matrices_of_slice(batch))) {
-  for (int i = 0; i < kBatchAxes; ++i) {
-    axes_[i] = i < batch.rank() ? batch.axis(batch.rank() - 1 - i) : core::BatchAxis{1, {}};
+Slice::Slice(const core::Batch& batch, const Addresses& addresses)
+    : addresses_(addresses), rest_(batch) {
+  for (core::BatchAxis& taken : axes_) {
+    taken = {1, {}};
+    if (rest_.rank() == 0) continue;
+    int longest = 0;
+    for (int i = 1; i < rest_.rank(); ++i) {
+      if (rest_.axis(i).extent >= rest_.axis(longest).extent) longest = i;
+    }
+    taken = rest_.axis(longest);
+    rest_.erase(longest);
   }
 }
 
-Box Slice::box(std::int64_t m, std::int64_t n, std::int64_t k) const {
-  return {{{0, m}, {0, n}, {0, k}, {0, axes_[0].extent}, {0, axes_[1].extent}, {0, axes_[2].extent}}};
+bool Slice::advance() {
+  start_ = rest_.offsets(++index_);
+  return index_ < rest_.count();
 }
 
-Operand Slice::placed(const char* name, Content content, const std::byte* first, Field field) const {
+Box Slice::box(std::int64_t m, std::int64_t n, std::int64_t k) const {
+  return {
+      {{0, m}, {0, n}, {0, k}, {0, axes_[0].extent}, {0, axes_[1].extent}, {0, axes_[2].extent}}};
+}
+
+Operand Slice::placed(const char* name, Content content, const std::byte* first,
+                      Field field) const {
   Operand operand{name, content, addresses_.locate(first, name)};
   operand.place.offset += start_.*field;
-  for (int i = 0; i < kBatchAxes; ++i) operand.strides[kFirstBatchAxis + i] = axes_[i].strides.*field;
+  for (int i = 0; i < kBatchAxes; ++i)
+    operand.strides[kFirstBatchAxis + i] = axes_[i].strides.*field;
   return operand;
 }
 

@@ -47,13 +47,14 @@ struct Operand {
   formats::mx::Order order = formats::mx::Order::pairs;
 };
 
-// The matrices that one job covers: the inner batch axes, at one place on the outer ones.
+// The matrices that one job covers: the longest batch axes, at one place on the others.
 class Slice {
  public:
   using Field = std::int64_t core::Offsets::*;
 
-  static std::int64_t count_in(const core::Batch& batch);
-  Slice(const core::Batch& batch, std::int64_t index, const Addresses& addresses);
+  Slice(const core::Batch& batch, const Addresses& addresses);
+  // To the next place, if there is one.
+  bool advance();
 
   Box box(std::int64_t m, std::int64_t n, std::int64_t k) const;
 
@@ -72,8 +73,10 @@ class Slice {
   Operand placed(const char* name, Content content, const std::byte* first, Field field) const;
 
   const Addresses& addresses_;
-  core::Offsets start_;
-  std::array<core::BatchAxis, kBatchAxes> axes_;  // innermost first
+  std::array<core::BatchAxis, kBatchAxes> axes_{};
+  core::Batch rest_;
+  std::int64_t index_ = 0;
+  core::Offsets start_{};
 };
 
 }  // namespace tilemul::webgpu

@@ -17,8 +17,8 @@ constexpr std::int64_t kFewRows = 16;
 constexpr std::int64_t kTinyDepth = 32;
 constexpr std::int64_t kTinyResult = 256;
 
-// A kernel keeps one running sum, so splitting K is also what blocks long sums. It keeps loops short
-// too, which some drivers cut off at 65,535 steps.
+// A kernel keeps one running sum, so splitting K is also what blocks long sums. It keeps loops
+// short too, which some drivers cut off at 65,535 steps.
 constexpr std::int64_t kDeepestPart = 8192;
 
 // Each part is written and read again as f32. That must stay small beside the reading of B.
@@ -60,9 +60,10 @@ const Kernel& choose_kernel(const Problem& problem, const Limits& limits) {
   if (problem.m <= kFewRows) return kernel_of(Family::rows, problem.m, runs_along_k(problem));
   // The tallest reads the least, but only pays if it fills the device and wastes few rows.
   const Kernel& tallest = kernel_of(Family::tile, problem.m);
-  const bool pays = tallest.threads <= limits.threads &&
-                    workgroups_of(problem, tallest) >= static_cast<double>(limits.busy_workgroups) &&
-                    16 * core::round_up(problem.m, tallest.rows) <= 17 * problem.m;
+  const bool pays =
+      tallest.threads <= limits.threads &&
+      workgroups_of(problem, tallest) >= static_cast<double>(limits.busy_workgroups) &&
+      16 * core::round_up(problem.m, tallest.rows) <= 17 * problem.m;
   return pays ? tallest : kernel_of(Family::tile, std::min(problem.m, std::int64_t{64}));
 }
 
@@ -102,10 +103,10 @@ Plan make_plan(Problem& problem, const Limits& limits, const Forced& forced) {
 
 std::string explain(const Problem& problem, const Plan& plan) {
   const Kernel& kernel = *plan.kernel;
-  std::string text = core::concat(kernel.name, "\n", problem.batch.count(), " of ", problem.m, " x ",
-                                  problem.n, " x ", problem.k, ", with ", kernel.rows, " x ",
-                                  kernel.columns, " for each ",
-                                  kernel.is_tiled() ? "workgroup" : "thread", "\n");
+  std::string text =
+      core::concat(kernel.name, "\n", problem.batch.count(), " of ", problem.m, " x ", problem.n,
+                   " x ", problem.k, ", with ", kernel.rows, " x ", kernel.columns, " for each ",
+                   kernel.is_tiled() ? "workgroup" : "thread", "\n");
   if (plan.parts > 1) {
     text += core::concat("K in ", plan.parts, " parts of ", plan.part_depth,
                          ", which a second kernel adds up\n");

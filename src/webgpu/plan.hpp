@@ -1,5 +1,5 @@
-// Which kernel multiplies, and how it splits K. That settles the order of every sum, so it depends on
-// no address.
+// Which kernel multiplies, and how it splits K. That settles the order of every sum, so it depends
+// on no address.
 #pragma once
 
 #include <string>

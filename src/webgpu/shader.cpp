@@ -27,10 +27,10 @@ Constants constants_of(const Shader& shader) {
                       {"COLUMNS", kernel.columns},
                       {"DEPTH", kernel.depth},
                       {"BLOCKS", kernel.rows * kernel.columns / 16 / kernel.threads},
-                      {"a_LOADS", kernel.rows * kernel.depth / 4 / kernel.threads},
+                      {"a_LOADS", std::max(kernel.rows * kernel.depth / 4 / kernel.threads, 1)},
                       {"b_LOADS", kernel.columns * kernel.depth / 4 / kernel.threads},
                       {"HAS_ACTIVATION", shader.has_activation},
-{"IS_MISALIGNED", shader.is_misaligned}};
+                      {"IS_MISALIGNED", shader.is_misaligned}};
   for (int role = 0; role < kRoles; ++role) {
     const Access& access = shader.operands[role];
     const std::string name = kRoleNames[role];
@@ -41,6 +41,7 @@ Constants constants_of(const Shader& shader) {
                       {name + "_UNIT", unit_of(access)},
                       {name + "_OWNS_BINDING", access.owner == role},
                       {name + "_IS_ALONG_K", access.along == kK},
+                      {name + "_IS_READ", role != kY && role != kScales},
                       {name + "_IS_ATOMIC", is_atomic(access)},
                       {name + "_IS_VECTOR", access.is_vector},
                       {name + "_IS_RAGGED", access.is_ragged},
@@ -68,7 +69,8 @@ Names names_of(const Access& access, int role) {
 std::string source_of(const Shader& shader) {
   const Constants constants = constants_of(shader);
   std::string text;
-  for (const auto& [name, value] : constants) text += core::concat("const ", name, " = ", value, "u;\n");
+  for (const auto& [name, value] : constants)
+    text += core::concat("const ", name, " = ", value, "u;\n");
   const auto add = [&](const char* file, const Names& names = {}) {
     text += expand(kernel_file(file), constants, names);
   };

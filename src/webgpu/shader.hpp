@@ -1,7 +1,7 @@
 // Puts a shader together from the files of kernels/.
 //
-// A driver keeps sums in registers only if every index into them is a constant, and cannot be relied
-// on to unroll a loop. So the files have a few lines that are not WGSL:
+// A driver keeps sums in registers only if every index into them is a constant, and cannot be
+// relied on to unroll a loop. So the files have a few lines that are not WGSL:
 //
 //     #each x a b       repeats what follows, up to #end, with $x as each word
 //     #unroll i COUNT   the same, with $i from 0 to the constant COUNT - 1

@@ -92,7 +92,7 @@ TEST_F(CommandLine, ListPrintsTheDocumentedColumnsAndNamesWhatItSkips) {
     {"name": "blur", "kernelType": "conv", "problem": {}}])");
   EXPECT_EQ(tilemul("list list.txt --csv"), 0);
   EXPECT_EQ(out(), "name,dtype,batch,m,n,k,trans_a,trans_b\n\"'=a,b\",f16,1,2,3,5,0,1\n");
-  EXPECT_THAT(err(), AllOf(HasSubstr("1 of its entries"), HasSubstr("blur: the kernel type")));
+  EXPECT_THAT(err(), AllOf(HasSubstr("1 of its entries"), HasSubstr("is not gemm: blur")));
 
   EXPECT_EQ(tilemul("list fused"), 0);
   EXPECT_THAT(out(), ContainsRegex("f16-scores-2x8x512x512x64 +f16 +16 +512 +512 +64 +0 +1\n"));
@@ -170,6 +170,7 @@ TEST_F(CommandLine, BenchGoesOnPastACaseThatIsTooBigAndAPeerThatIsMissing) {
                     "TILEMUL_PYTHON=/no/such/python"),
             0);
   EXPECT_THAT(out(), AllOf(HasSubstr("numpy missing: cannot run /no/such/python"),
+                           HasSubstr("To supply it, run `pip install numpy"),
                            HasSubstr("too big: needs 324000 GB"),
                            HasSubstr("1 of 2 cases correct, 1 too big")));
   EXPECT_EQ(tilemul("bench --shape 9000000x9000000x1"), 1);

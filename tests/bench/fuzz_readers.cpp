@@ -12,7 +12,8 @@ namespace {
 // By the reader's own words, since encodings, quotes and joined lines can hide an option.
 bool may_leave_folder(std::string_view bytes) {
   const std::string text = normalize_text(bytes);
-  for (WordLines lines(text, 1, WordLines::Indent::is_dropped); const std::optional<std::vector<Word>> words = lines.next();) {
+  for (WordLines lines(text, 1, WordLines::Indent::is_dropped);
+       const std::optional<std::vector<Word>> words = lines.next();) {
     for (const Word& word : *words) {
       const bool includes = fold(word.text.substr(0, word.text.find('='))) == "batch";
       if (includes && word.text.find('/') != std::string::npos) return true;

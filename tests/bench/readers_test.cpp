@@ -144,15 +144,15 @@ TEST(Readers, NameWhatTheyCannotRun) {
 
 TEST(Readers, TakeFilesAsPeopleSaveThem) {
   std::string little_endian = "\xFF\xFE";
-  std::string big_endian_unmarked;
+  std::string big_endian = "\xFE\xFF";
   for (const char letter : kDashboard) {
     little_endian += {letter, '\0'};
-    big_endian_unmarked += {'\0', letter};
+    big_endian += {'\0', letter};
   }
   for (const std::string& text : {
            "\xEF\xBB\xBF" + kDashboard,
            little_endian,
-           big_endian_unmarked,
+           big_endian,
            replaced(kDashboard, "toy", "caf\xE9"),
            replaced(kDashboard, "\n", "\r\n"),
            "A title\r" + replaced(kDashboard, "\n", "\r"),
@@ -170,6 +170,12 @@ TEST(Readers, TakeFilesAsPeopleSaveThem) {
     EXPECT_THAT(problem.a.shape, ElementsAre(2, 5));
     EXPECT_THAT(problem.b.shape, ElementsAre(3, 5));
   }
+}
+
+TEST(Readers, SayWhenLettersAreNotUtf8) {
+  const Workload workload = parse_workload("file", replaced(kDashboard, "toy", "caf\xE9"));
+  EXPECT_EQ(workload.cases.at(0).tag, "caf\uFFFD");
+  EXPECT_THAT(workload.notes, ElementsAre(HasSubstr("save it as UTF-8")));
 }
 
 TEST(Readers, LeaveTheInsideOfStringsAlone) {

@@ -120,8 +120,10 @@ TEST(Output, TableShowsEachFigure) {
                                          timed("peer", {0.08, 0.075, 0.08, 0.08, 0.08, 0.06}),
                                          {"other", Status::crashed, "signal 11", "", 0, {}}});
   const std::string rows = ResultsTable({"suite", {result.problem}, {}}, true).rows(result);
-  EXPECT_THAT(rows, ContainsRegex("cube +40.0 ms +50.0 GFLOP/s +50% +80% +100 GFLOP/s +1.0e-07 "
-                                  "+5.00 MB +own-kernel\n"));
+  EXPECT_THAT(rows,
+              ContainsRegex(
+                  "cube +f32-1000x1000x1000 +40.0 ms +50.0 GFLOP/s +50% +80% +100 GFLOP/s +1.0e-07 "
+                  "+5.00 MB +own-kernel\n"));
   EXPECT_THAT(rows, ContainsRegex("peer +80.0 ms .* 2.00 .1.50, 3.00. +peer-kernel\n"));
   EXPECT_THAT(rows, ContainsRegex("other +crashed: signal 11\n"));
 }

@@ -69,6 +69,12 @@ std::map<std::string, Lines> samples() {
         "f32[4, 5, 2]T f32[1, 5, 3] f32 +0.5 f32[4, 2, 3] relu",
         "f32[7, 13] f32[13, 11] f32 +1 f16[1, 11] gelu", "skipped"}},
       {"hipblaslt.log", hipblaslt},
+      {"verbose.log",
+       {"f32[2, 5] f32[3, 5]T/[8, 1] f32", "f32[4, 13, 7]T f32[4, 13, 11] f32",
+        "bf16[2, 5] bf16[5, 3] f32", "f32[1, 5] f32[3, 5]T f32",
+        "f32[2, 5] f32[3, 5]T f32 +1 f32[1, 3] relu",
+        "0.5 bf16[4, 7, 13]/[200, 16, 1] bf16[4, 11, 13]T bf16 +1 bf16[4, 7, 11]",
+        "f32[7, 13] f32[13, 11] f32 +1 f32[7, 11]", "skipped", "skipped", "skipped"}},
       {"hipblaslt.yaml", hipblaslt},
       {"tunableop.csv",
        {"bf16[3, 5] bf16[2, 5]T/[8, 1] bf16 +1 bf16[2]", "f16[4, 13, 11]T f16[4, 13, 7] f16",
@@ -105,9 +111,11 @@ TEST(ShapeLists, GiveTheirProblemsHoweverTheyAreSaved) {
 
 TEST(ShapeLists, CommandsAreFoundBehindAnyPrefix) {
   const std::string command = "hipblaslt-bench -m 2 -n 3 -k 5";
-  EXPECT_EQ(
-      problems_of(fmt::format("[rank#0] {0}\nsaid \"{0}\n\"{0}\"\n{0} && {0}\n# {0}\n", command)),
-      Lines(5, "f16[3, 5] f16[5, 2] f16"));
+  EXPECT_EQ(parse_workload(
+                "f", fmt::format("[rank#0] {0}\nsaid \"{0}\n\"{0}\"\n{0} && {0}\n# {0}\n", command))
+                .cases.at(0)
+                .calls,
+            5);
 }
 
 TEST(ShapeLists, SayWhatTheyPassOver) {
@@ -124,7 +132,9 @@ TEST(ShapeLists, RefusalsGiveFileLineAndCause) {
       {"M,N,K\n1,2,3\n#REF!,2,3", "f: line 3: entry 2: M is \"#REF!\""},
       {"M,N,K\na,b,c", "f: line 2: entry 1: M is \"a\""},
       {"M,N,K\n1,2,3,4", "f: line 2: the row has 4 cells"},
-      {"\nhipblaslt-bench -m 8 -n 2 -k 2 --lda 7", "f: line 2: entry 1: lda is \"7\""},
+      {"M,N,K,lda\n2,2,8,7", "f: line 2: entry 1: lda is \"7\""},
+      {"M,N,K\n1,2,3\n\"4,5,6\n7,8,9", "f: line 3: a quote is never closed"},
+      {"MKL_VERBOSE oneMKL 2026 for Intel(R) 64", "no call of MKL or oneDNN"},
       {"GemmTunableOp_Half_TN,tn_1_2", "f: line 1: \"tn_1_2\" is not of the form"},
       {"2x5:5x3\n2x5:6x3", "f: line 2: entry 2 (2x5:6x3)"},
       {"M,N,K\n1,2,3" + std::string(20000, ','), "more than 16384 columns"},

@@ -17,7 +17,16 @@ CASES, ROUNDS = 30, 24
 def write_run(tmp_path):
     template = min(SAMPLE.glob("cases/*")).read_text()
 
-    def write(folder, *, slowdown=lambda case: 1, machine=1, noise=0.02, edit=lambda record: None):
+    def write(
+        folder,
+        *,
+        slowdown=lambda case: 1,
+        machine=1,
+        noise=0.02,
+        swing=0.5,
+        probe=None,
+        edit=lambda record: None,
+    ):
         draw = random.Random(folder)
         (tmp_path / folder).mkdir()
         for case in range(CASES):
@@ -25,14 +34,15 @@ def write_run(tmp_path):
             record["workload"]["metadata"]["description"] = f"case-{case}"
             spec = record["run"]["spec"]
             luck = draw.lognormvariate(0, noise)  # lasts for the case, and no probe sees it
-            speeds = [machine * draw.uniform(0.5, 1) for _ in range(ROUNDS - 1)] + [machine]
+            speeds = [machine * draw.uniform(1 - swing, 1) for _ in range(ROUNDS - 1)] + [machine]
             times = [1e5 * slowdown(case) * luck * draw.uniform(1, 1.05) / s for s in speeds]
+            seen = [probe(draw) for _ in speeds] if probe else speeds
             spec["sourceNative"]["metrics"] = {
                 f"{series}_{round + 1:02}": value
                 for series, values in (
                     ("latency_ns", times),
-                    ("probe_flops", [1e11 * s for s in speeds]),
-                    ("probe_bytes_per_second", [2e10 * s for s in speeds]),
+                    ("probe_flops", [1e11 * s for s in seen]),
+                    ("probe_bytes_per_second", [2e10 * s for s in seen]),
                 )
                 for round, value in enumerate(values)
             }
@@ -51,7 +61,7 @@ def findings(output):
     return dict(re.findall(r"^case-(\d+) .* (\w+)$", output, re.MULTILINE))
 
 
-@pytest.mark.parametrize(("machine", "noise"), [(1, 0.02), (0.6, 0.02), (1.5, 0.07)])
+@pytest.mark.parametrize(("machine", "noise"), [(1, 0.02), (0.6, 0.02), (1, 0.07)])
 def test_a_fifth_more_is_flagged_and_a_rerun_is_not(tilemul, write_run, machine, noise):
     old = write_run("old", noise=noise)
     assert "no regression" in tilemul(
@@ -61,6 +71,35 @@ def test_a_fifth_more_is_flagged_and_a_rerun_is_not(tilemul, write_run, machine,
     assert "over 30 cases, SLOWER" in tilemul("compare", old, slow, status=1)
     assert "over 30 cases, faster" in tilemul("compare", slow, old)
     assert "no regression" in tilemul("compare", old, slow, "--threshold", 60)
+
+
+@pytest.mark.parametrize("machine", [0.6, 1, 1.5])
+@pytest.mark.parametrize("slowdown", [0.8, 1.2])
+def test_no_change_contradicts_the_times_beside_it(tilemul, write_run, machine, slowdown):
+    new = write_run("new", slowdown=lambda _: slowdown, machine=machine)
+    is_slower = slowdown > max(machine, 1)
+    output = tilemul("compare", write_run("old"), new, "--all", status=int(is_slower))
+    pattern = r"^case-\d+ +bf16-4x96x64-nt +(\S+) us +(\S+) us +(\S+)% +(\S+)% +(\w+)$"
+    rows = re.findall(pattern, output, re.MULTILINE)
+    assert len(rows) == CASES
+    for *figures, finding in rows:
+        before, after, change, unexplained = map(float, figures)
+        assert change == pytest.approx(100 * (after / before - 1), abs=2)
+        assert min(change, 0) <= unexplained <= max(change, 0)
+        assert finding in ("same", *(("SLOWER", "suspect") if change > 0 else ("faster",)))
+    assert ("may hide a slowdown" in output) == (machine > 1)
+
+
+def test_a_probe_that_is_noisier_than_its_case_is_not_used(tilemul, write_run):
+    def run(folder, level, slowdown):
+        def probe(draw):
+            return level * draw.choice([1, 2])
+
+        return write_run(folder, slowdown=lambda _: slowdown, swing=0.02, probe=probe)
+
+    old = run("old", 1, 1)
+    assert findings(tilemul("compare", old, run("same", 2, 1))) == {}
+    assert "30 cases, SLOWER" in tilemul("compare", old, run("slow", 0.5, 1.2), status=1)
 
 
 def test_one_slower_case_is_flagged_unless_the_others_scatter_as_much(tilemul, write_run):

@@ -21,7 +21,8 @@ void check(Target& target, int count, const std::function<Sizes(Random&)>& draw_
     sizes.k *= kBlock;
     target.context.set_num_threads(random.pick(std::array{1, 2, 2, 3, 7}));
     Product product = random_product(random, sizes, DType::mxfp4);
-    if (std::ranges::count(target.modes, product.quantize_a) == 0) product.quantize_a = QuantizeA::none;
+    if (std::ranges::count(target.modes, product.quantize_a) == 0)
+      product.quantize_a = QuantizeA::none;
     ASSERT_TRUE(is_correct(target, product))
         << "seed " << seed << ", " << target.context.num_threads() << " threads";
   }

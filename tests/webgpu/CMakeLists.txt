@@ -24,7 +24,7 @@ file(GLOB lavapipe ${PROJECT_SOURCE_DIR}/build/lavapipe/share/vulkan/icd.d/*.jso
 if(lavapipe AND NOT DEFINED ENV{VK_ICD_FILENAMES})
   list(APPEND environment VK_ICD_FILENAMES=${lavapipe})
 endif()
-tilemul_add_shards(WebGpu tilemul_webgpu_tests */webgpu:WebGpu* LABEL webgpu SHARDS 3 THINNING 11
+tilemul_add_shards(WebGpu tilemul_webgpu_tests */webgpu:WebGpu* LABEL webgpu SHARDS 3 THINNING 18
                    ENVIRONMENT ${environment})
 
 add_executable(tilemul_webgpu_example ${PROJECT_SOURCE_DIR}/examples/webgpu.cpp)

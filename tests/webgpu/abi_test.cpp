@@ -11,7 +11,7 @@ namespace {
 
 using namespace webgpu::abi;  // NOLINT(google-build-using-namespace)
 
-#define EXPECT_SAME_FIELD(Ours, ours, Theirs, theirs)                             \
+#define EXPECT_SAME_FIELD(Ours, ours, Theirs, theirs)                           \
   EXPECT_EQ(std::tuple(offsetof(Ours, ours), sizeof(Ours::ours), sizeof(Ours)), \
             std::tuple(offsetof(Theirs, theirs), sizeof(Theirs{}.theirs), sizeof(Theirs)))
 
@@ -20,16 +20,21 @@ TEST(WebGpuAbi, FieldsLieWhereTheHeaderHasThem) {
   EXPECT_SAME_FIELD(StringView, length, WGPUStringView, length);
   EXPECT_SAME_FIELD(CallbackInfo<>, callback, WGPUBufferMapCallbackInfo, callback);
   EXPECT_SAME_FIELD(CallbackInfo<>, second, WGPUPopErrorScopeCallbackInfo, userdata2);
-  EXPECT_SAME_FIELD(RequestAdapterOptions, power_preference, WGPURequestAdapterOptions, powerPreference);
+  EXPECT_SAME_FIELD(RequestAdapterOptions, power_preference, WGPURequestAdapterOptions,
+                    powerPreference);
   EXPECT_SAME_FIELD(AdapterInfo, vendor_id, WGPUAdapterInfo, vendorID);
   EXPECT_SAME_FIELD(AdapterInfo, device, WGPUAdapterInfo, device);
   EXPECT_SAME_FIELD(AdapterInfo, backend_type, WGPUAdapterInfo, backendType);
   EXPECT_SAME_FIELD(AdapterInfo, adapter_type, WGPUAdapterInfo, adapterType);
-  EXPECT_SAME_FIELD(Limits, max_storage_buffer_binding_size, WGPULimits, maxStorageBufferBindingSize);
-  EXPECT_SAME_FIELD(Limits, min_storage_buffer_offset_alignment, WGPULimits, minStorageBufferOffsetAlignment);
+  EXPECT_SAME_FIELD(Limits, max_storage_buffer_binding_size, WGPULimits,
+                    maxStorageBufferBindingSize);
+  EXPECT_SAME_FIELD(Limits, min_storage_buffer_offset_alignment, WGPULimits,
+                    minStorageBufferOffsetAlignment);
   EXPECT_SAME_FIELD(Limits, max_buffer_size, WGPULimits, maxBufferSize);
-  EXPECT_SAME_FIELD(Limits, max_compute_invocations_per_workgroup, WGPULimits, maxComputeInvocationsPerWorkgroup);
-  EXPECT_SAME_FIELD(Limits, max_compute_workgroups_per_dimension, WGPULimits, maxComputeWorkgroupsPerDimension);
+  EXPECT_SAME_FIELD(Limits, max_compute_invocations_per_workgroup, WGPULimits,
+                    maxComputeInvocationsPerWorkgroup);
+  EXPECT_SAME_FIELD(Limits, max_compute_workgroups_per_dimension, WGPULimits,
+                    maxComputeWorkgroupsPerDimension);
   EXPECT_SAME_FIELD(Limits, max_immediate_size, WGPULimits, maxImmediateSize);
   EXPECT_SAME_FIELD(Labelled, label, WGPUShaderModuleDescriptor, label);
   EXPECT_SAME_FIELD(DeviceDescriptor, required_limits, WGPUDeviceDescriptor, requiredLimits);
@@ -37,8 +42,10 @@ TEST(WebGpuAbi, FieldsLieWhereTheHeaderHasThem) {
   EXPECT_SAME_FIELD(DeviceDescriptor, on_error, WGPUDeviceDescriptor, uncapturedErrorCallbackInfo);
   EXPECT_SAME_FIELD(BufferDescriptor, size, WGPUBufferDescriptor, size);
   EXPECT_SAME_FIELD(ShaderSourceWgsl, code, WGPUShaderSourceWGSL, code);
-  EXPECT_SAME_FIELD(ComputePipelineDescriptor, module, WGPUComputePipelineDescriptor, compute.module);
-  EXPECT_SAME_FIELD(ComputePipelineDescriptor, entry_point, WGPUComputePipelineDescriptor, compute.entryPoint);
+  EXPECT_SAME_FIELD(ComputePipelineDescriptor, module, WGPUComputePipelineDescriptor,
+                    compute.module);
+  EXPECT_SAME_FIELD(ComputePipelineDescriptor, entry_point, WGPUComputePipelineDescriptor,
+                    compute.entryPoint);
   EXPECT_SAME_FIELD(BindGroupEntry, size, WGPUBindGroupEntry, size);
   EXPECT_SAME_FIELD(BindGroupDescriptor, entries, WGPUBindGroupDescriptor, entries);
 }
@@ -53,6 +60,7 @@ TEST(WebGpuAbi, ConstantsHaveTheHeadersValues) {
       {kOutOfMemoryError, WGPUErrorType_OutOfMemory},
       {kValidationFilter, WGPUErrorFilter_Validation},
       {kOutOfMemoryFilter, WGPUErrorFilter_OutOfMemory},
+      {kInternalFilter, WGPUErrorFilter_Internal},
       {kAllowProcessEvents, WGPUCallbackMode_AllowProcessEvents},
       {kHighPerformance, WGPUPowerPreference_HighPerformance},
       {kDiscreteGpu, WGPUAdapterType_DiscreteGPU},
@@ -69,7 +77,8 @@ TEST(WebGpuAbi, ConstantsHaveTheHeadersValues) {
 
 template <class Result, class... Parameters>
 std::vector<std::size_t> sizes_of(Result (*)(Parameters...)) {
-  return {sizeof(std::conditional_t<std::is_void_v<Result>, char, Result>), sizeof(Parameters)...};  // NOLINT(bugprone-sizeof-expression)
+  return {sizeof(std::conditional_t<std::is_void_v<Result>, char, Result>),
+          sizeof(Parameters)...};  // NOLINT(bugprone-sizeof-expression)
 }
 
 TEST(WebGpuAbi, FunctionsTakeAndGiveTheHeadersSizes) {

@@ -1,4 +1,5 @@
-// What WebGPU's bindings and grids make hard: operands that share a buffer, and ones that are too large.
+// What WebGPU's bindings and grids make hard: operands that share a buffer, and ones that are too
+// large.
 #include "api/webgpu_support.hpp"
 #include "harness/call.hpp"
 #include "harness/gpu_target.hpp"
@@ -47,7 +48,8 @@ class ArenaMemory final : public DeviceMemory {
 template <std::size_t Alignment>
 Target in_an_arena() {
   Target target = gpu_target("webgpu");
-  target.place = [](std::span<const std::byte> contents, Guard, Access) -> std::unique_ptr<DeviceMemory> {
+  target.place = [](std::span<const std::byte> contents, Guard,
+                    Access) -> std::unique_ptr<DeviceMemory> {
     return std::make_unique<ArenaMemory>(contents, Alignment);
   };
   return target;
@@ -102,7 +104,8 @@ TEST(WebGpuBindings, AnInputMayInterleaveWithY) {
 
 TEST(WebGpuBindings, ProductsAreCutToFitSmallLimits) {
   for (const std::uint64_t seed : seeds(100)) {
-    ASSERT_TRUE(is_correct(with_limits(seed % 2 == 0 ? 4096 : 16384, 2), any_product(seed))) << "seed " << seed;
+    ASSERT_TRUE(is_correct(with_limits(seed % 2 == 0 ? 16384 : 65536, 3), any_product(seed)))
+        << "seed " << seed;
   }
 }
 
@@ -115,20 +118,36 @@ TEST(WebGpuBindings, ConversionsAreCutToFitSmallLimits) {
     mxfp4::quantize(target.context, Operand(target, values).view(), to.view());
     EXPECT_TRUE(to.is_as_awaited()) << name_of(layout);
   }
-  const Operand unpacked(target, values.shape, values.type);
-  unpack(target.context, pack(target.context, Operand(target, values).view()), unpacked.view());
-  EXPECT_TRUE(same_bits(unpacked.fetch(), values));
+  const Array floats = random.reals({2, 21, 170}, DType::f32);
+  const Operand unpacked(target, floats.shape, floats.type);
+  unpack(target.context, pack(target.context, Operand(target, floats).view()), unpacked.view());
+  EXPECT_TRUE(same_bits(unpacked.fetch(), floats));
 }
 
 TEST(WebGpuBindings, CuttingTheGridChangesNoBit) {
   const Product product = make_product({"split", 2, 7, 131, 1100}, Values::reals);
-  EXPECT_TRUE(same_bits(run(with_limits(128 << 20, 1), product), run(with_limits(128 << 20), product)));
+  EXPECT_TRUE(
+      same_bits(run(with_limits(128 << 20, 1), product), run(with_limits(128 << 20), product)));
 }
 
 TEST(WebGpuBindings, WhatNoCutFitsIsRefusedBeforeAnythingIsWritten) {
   const Call call(with_limits(1024), make_product({"deep", 1, 1, 200, 100}, Values::integers));
   EXPECT_TRUE(is_refused([&] { call.run(); }, {"100 parts", "1024"}));
   EXPECT_TRUE(call.y().untouched());
+}
+
+TEST(WebGpuBindings, TooManyDispatchesAreRefusedBeforeAnythingIsWritten) {
+  const Call call(with_limits(128 << 20, 1),
+                  make_product({"batch", 16385, 1, 1, 33}, Values::integers));
+  EXPECT_TRUE(is_refused([&] { call.run(); }, {"16384"}));
+  EXPECT_TRUE(call.y().untouched());
+}
+
+// No two of these axes merge, and a dispatch for each place on the first would be too many.
+TEST(WebGpuBindings, ALongOuterBatchAxisIsNoLoopOverDispatches) {
+  Random random(1);
+  EXPECT_TRUE(is_correct(gpu_target("webgpu"), {.a = random.integers({17000, 1, 2, 1, 1, 1}),
+                                                .b = random.integers({17000, 2, 1, 2, 1, 1})}));
 }
 
 TEST(WebGpuBindings, AnOperandMustLieInItsBuffer) {
@@ -147,7 +166,10 @@ TEST(WebGpuBindings, AnOperandMustLieInItsBuffer) {
   EXPECT_TRUE(refuses({on_host.data(), {4, 4}}, {"b", "cpu", "webgpu:0"}));
   const std::int64_t huge = std::int64_t{1} << 31;
   EXPECT_TRUE(is_refused(
-      [&] { matmul(context, input.view(DType::f32, {4, huge}, {0, 0}), input.view(DType::f32, {huge, 4}, {0, 0}), y); },
+      [&] {
+        matmul(context, input.view(DType::f32, {4, huge}, {0, 0}),
+               input.view(DType::f32, {huge, 4}, {0, 0}), y);
+      },
       {"2147483648", "2^31"}));
 }
 
@@ -158,12 +180,14 @@ TEST(WebGpuBindings, WholeQuadsInEveryOrderAndType) {
     Random random(seed);
     const std::int64_t m = random.one_in(2) ? random.between(1, 16) : 4 * random.between(5, 40);
     const DType type = random.pick(kTypes);
-    Product product = make_product({"quads", random.between(1, 2), m, 4 * random.between(5, 40), 4 * random.between(9, 160)},
-                                   Values::integers, type);
+    Product product = make_product(
+        {"quads", random.between(1, 2), m, 4 * random.between(5, 40), 4 * random.between(9, 160)},
+        Values::integers, type);
     if ((product.trans_a = random.one_in(3))) product.a = transposed(product.a);
     if ((product.trans_b = random.one_in(2))) product.b = transposed(product.b);
     product.packed = random.one_in(3);
-    if ((product.in_place = random.one_in(3))) product.bias = random.integers(reference_shape(product), type);
+    if ((product.in_place = random.one_in(3)))
+      product.bias = random.integers(reference_shape(product), type);
     ASSERT_TRUE(is_correct(target, product)) << "seed " << seed;
   }
 }

@@ -29,14 +29,17 @@ void* find_function(const char* name) {
 class WebGpuHost : public ::testing::Test {
  protected:
   WebGpuHost() {
-    EXPECT_EQ(tilemul_webgpu_device(Context("webgpu").handle(), &host_.instance, &host_.device), TILEMUL_OK);
+    EXPECT_EQ(tilemul_webgpu_device(Context("webgpu").handle(), &host_.instance, &host_.device),
+              TILEMUL_OK);
     host_.find_function = find_function;
     context_ = webgpu::adopt(host_);
   }
 
   WGPUDevice device() const { return static_cast<WGPUDevice>(host_.device); }
 
-  WGPUBuffer make_buffer(std::uint64_t bytes, WGPUBufferUsage usage = WGPUBufferUsage_Storage | WGPUBufferUsage_CopySrc | WGPUBufferUsage_CopyDst) {
+  WGPUBuffer make_buffer(std::uint64_t bytes, WGPUBufferUsage usage = WGPUBufferUsage_Storage |
+                                                                      WGPUBufferUsage_CopySrc |
+                                                                      WGPUBufferUsage_CopyDst) {
     WGPUBufferDescriptor descriptor{};
     descriptor.usage = usage;
     descriptor.size = bytes;
@@ -77,7 +80,8 @@ TEST_F(WebGpuHost, CallsWaitInItsEncoderWithParametersOfTheirOwn) {
   const std::array results{holding({0}), holding({0}), holding({0})};
   const auto multiply = [&](int which, float alpha, void* encoder) {
     const View line = ones.view(DType::f32, {4096});
-    matmul(context_, line, line, results[which].view(DType::f32, {}), {.alpha = alpha, .stream = encoder});
+    matmul(context_, line, line, results[which].view(DType::f32, {}),
+           {.alpha = alpha, .stream = encoder});
   };
   WGPUCommandEncoder encoder = WGPU(DeviceCreateCommandEncoder)(device(), nullptr);
   multiply(0, 1, encoder);
@@ -96,11 +100,16 @@ TEST_F(WebGpuHost, ABufferHasOneAddressSoOverlapIsSeen) {
   {
     const View square = first.view(DType::f32, {4, 4});
     const webgpu::Buffer second = webgpu::Buffer::of(context_, buffer);
-    EXPECT_TRUE(is_refused([&] { matmul(context_, square, square, second.view(DType::f32, {4, 4})); }, {"y", "a"}));
+    EXPECT_TRUE(is_refused(
+        [&] {
+          matmul(context_, square, square, second.view(DType::f32, {4, 4}));
+        },
+        {"y", "a"}));
   }
   void* found = nullptr;
   std::size_t offset = 0;
-  ASSERT_EQ(tilemul_webgpu_locate(context_.handle(), first.data() + 12, &found, &offset), TILEMUL_OK);
+  ASSERT_EQ(tilemul_webgpu_locate(context_.handle(), first.data() + 12, &found, &offset),
+            TILEMUL_OK);
   EXPECT_EQ(found, buffer);
   EXPECT_EQ(offset, 12);
 }
@@ -113,16 +122,32 @@ TEST_F(WebGpuHost, ADestroyedBufferIsAnErrorAndSpoilsNoEncoder) {
   const webgpu::Buffer y = holding({0});
   WGPUCommandEncoder encoder = WGPU(DeviceCreateCommandEncoder)(device(), nullptr);
   const auto multiply = [&](const webgpu::Buffer& b, void* stream) {
-    matmul(context_, three.view(DType::f32, {1}), b.view(DType::f32, {1}), y.view(DType::f32, {}), {.stream = stream});
+    matmul(context_, three.view(DType::f32, {1}), b.view(DType::f32, {1}), y.view(DType::f32, {}),
+           {.stream = stream});
   };
   for (void* stream : {static_cast<void*>(encoder), static_cast<void*>(nullptr)}) {
-    EXPECT_TRUE(is_refused([&] { multiply(destroyed, stream); }, {"destroyed"}, TILEMUL_DEVICE_ERROR));
+    EXPECT_TRUE(
+        is_refused([&] { multiply(destroyed, stream); }, {"destroyed"}, TILEMUL_DEVICE_ERROR));
   }
   EXPECT_TRUE(is_refused([&] { read(destroyed, 1); }, {"destroyed"}, TILEMUL_DEVICE_ERROR));
-  EXPECT_TRUE(is_refused([&] { destroyed.write(std::vector<std::byte>(4)); }, {"destroyed"}, TILEMUL_DEVICE_ERROR));
+  EXPECT_TRUE(is_refused([&] { destroyed.write(std::vector<std::byte>(4)); }, {"destroyed"},
+                         TILEMUL_DEVICE_ERROR));
   multiply(three, encoder);
   submit(encoder);
   EXPECT_THAT(read(y, 1), ElementsAre(9));
+}
+
+TEST_F(WebGpuHost, ItsCallbackMayDropABufferDuringACall) {
+  std::optional<webgpu::Buffer> dropped = holding({1});
+  WGPUBufferMapCallbackInfo info{};
+  info.mode = WGPUCallbackMode_AllowProcessEvents;
+  info.userdata1 = &dropped;
+  info.callback = [](WGPUMapAsyncStatus, WGPUStringView, void* buffer, void*) {
+    static_cast<std::optional<webgpu::Buffer>*>(buffer)->reset();
+  };
+  WGPU(BufferMapAsync)(make_buffer(4, WGPUBufferUsage_MapRead), WGPUMapMode_Read, 0, 4, info);
+  EXPECT_THAT(read(holding({5}), 1), ElementsAre(5));
+  EXPECT_FALSE(dropped);
 }
 
 TEST_F(WebGpuHost, BytesAreWrittenAndReadAtAnyOffset) {
@@ -137,7 +162,8 @@ TEST_F(WebGpuHost, BytesAreWrittenAndReadAtAnyOffset) {
       buffer.read(actual);
       ASSERT_EQ(actual, expected);
       buffer.read(std::span(actual).first(size), offset);
-      ASSERT_THAT(std::vector(actual.data(), actual.data() + size), Each(static_cast<std::byte>(10 * offset + size)));
+      ASSERT_THAT(std::vector(actual.data(), actual.data() + size),
+                  Each(static_cast<std::byte>(10 * offset + size)));
     }
   }
 }
@@ -149,14 +175,17 @@ TEST_F(WebGpuHost, MisuseIsRefusedByName) {
   };
   EXPECT_TRUE(is_refused([&] { registered(8, WGPUBufferUsage_Uniform); }, {"Storage"}));
   EXPECT_TRUE(is_refused([&] { registered(8, WGPUBufferUsage_Storage).read(bytes); }, {"CopySrc"}));
-  EXPECT_TRUE(is_refused([&] { registered(8, WGPUBufferUsage_Storage).write(bytes); }, {"CopyDst"}));
+  EXPECT_TRUE(
+      is_refused([&] { registered(8, WGPUBufferUsage_Storage).write(bytes); }, {"CopyDst"}));
   EXPECT_TRUE(is_refused([&] { holding({1}).read(bytes); }, {"8", "4"}));
   EXPECT_TRUE(is_refused([&] { webgpu::Buffer(Context(), 4); }, {"cpu", "WebGPU"}));
-  EXPECT_TRUE(is_refused([&] { webgpu::Buffer(context_, std::size_t{1} << 55); }, {"allows"}, TILEMUL_OUT_OF_MEMORY));
+  EXPECT_TRUE(is_refused([&] { webgpu::Buffer(context_, std::size_t{1} << 55); }, {"allows"},
+                         TILEMUL_OUT_OF_MEMORY));
   EXPECT_TRUE(is_refused([&] { webgpu::adopt(TILEMUL_WEBGPU_HOST_INIT); }, {"host.instance"}));
   EXPECT_TRUE(is_refused([&] { Context("webgpu:1"); }, {"webgpu:1"}, TILEMUL_DEVICE_ERROR));
   host_.find_function = [](const char*) -> void* { return nullptr; };
-  EXPECT_TRUE(is_refused([&] { webgpu::adopt(host_); }, {"wgpuCreateInstance"}, TILEMUL_DEVICE_ERROR));
+  EXPECT_TRUE(
+      is_refused([&] { webgpu::adopt(host_); }, {"wgpuCreateInstance"}, TILEMUL_DEVICE_ERROR));
 
   const webgpu::Buffer odd = registered(6, WGPUBufferUsage_Storage);
   const webgpu::Buffer y = holding({0});
@@ -165,12 +194,14 @@ TEST_F(WebGpuHost, MisuseIsRefusedByName) {
     matmul(context_, line, line, y.view(DType::f32, {}));
   };
   EXPECT_TRUE(is_refused([&] { multiply(odd); }, {"6 bytes", "multiples of 4"}));
-  EXPECT_TRUE(is_refused([&] { multiply(webgpu::Buffer(Context("webgpu"), 8)); }, {"a", "this WebGPU device"}));
+  EXPECT_TRUE(is_refused([&] { multiply(webgpu::Buffer(Context("webgpu"), 8)); },
+                         {"a", "this WebGPU device"}));
 }
 
 TEST(WebGpuCalls, NeedNoWorkspaceAndRoundNoA) {
   const Target target = gpu_target("webgpu");
-  EXPECT_EQ(Call(target, make_product({"deep", 1, 1, 8, 4096}, Values::integers)).workspace_size(), 0);
+  EXPECT_EQ(Call(target, make_product({"deep", 1, 1, 8, 4096}, Values::integers)).workspace_size(),
+            0);
   for (const QuantizeA mode : kQuantizedModes) {
     const Call call(target, make_mxfp4_product({"tiny", 1, 2, 3, 32}, Values::integers, mode));
     EXPECT_TRUE(is_refused([&] { call.run(); }, {name_of(mode), "auto"}, TILEMUL_UNSUPPORTED_TYPE));

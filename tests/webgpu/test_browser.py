@@ -139,7 +139,9 @@ def test_packed_weights_an_epilogue_and_the_callers_encoder(page):
     device.queue.submit([encoder.finish()]);
     return [before, await read(y), await read(z), packed.shape, tilemul.resultShape(x, packed)];
     """
-    before, y, z, *shapes = run(page, script, a=a.ravel().tolist(), b=b.ravel().tolist(), bias=bias.tolist())
+    before, y, z, *shapes = run(
+        page, script, a=a.ravel().tolist(), b=b.ravel().tolist(), bias=bias.tolist()
+    )
     assert not any(before)
     assert shapes == [[601, 37], [3, 37]]
     for result, alpha in ((y, 0.5), (z, -1)):

@@ -42,7 +42,9 @@ def call(tmp_path_factory):
     command = ["cc", "-shared", "-fPIC", "-x", "c", "-", "-o", dawn]
     subprocess.run(command, input=source, text=True, check=True)
     ctypes.CDLL(dawn, ctypes.RTLD_GLOBAL)
-    library = ctypes.CDLL(os.environ.get("TILEMUL_LIBRARY", ROOT / "build/release/src/libtilemul.so"))
+    library = ctypes.CDLL(
+        os.environ.get("TILEMUL_LIBRARY", ROOT / "build/release/src/libtilemul.so")
+    )
     library.tilemul_last_error.restype = c_char_p
 
     def call(name, *arguments):
@@ -62,7 +64,9 @@ def multiply(call, context, index, a, b):
     views, address = [], start.value
     for array in (a, b, y):
         call("webgpu_write", context, c_void_p(address), array.ctypes, c_size_t(array.nbytes))
-        views.append(View(address, DTYPES.index(a.dtype), (3, index), 2, (c_int64 * 2)(*array.shape)))
+        views.append(
+            View(address, DTYPES.index(a.dtype), (3, index), 2, (c_int64 * 2)(*array.shape))
+        )
         address += array.nbytes
     call("matmul", context, *map(byref, views), None)
     call("webgpu_read", context, y.ctypes, c_void_p(views[2].data), c_size_t(y.nbytes))

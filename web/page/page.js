@@ -36,6 +36,11 @@ async function start() {
   const device = await adapter.requestDevice({
     requiredLimits: { maxBufferSize, maxStorageBufferBindingSize },
   });
+  // A result would only show as wrong, without the driver's reason.
+  const complain = (/** @type {string} */ text) =>
+    find("#complaint").textContent ||= `WebGPU says: ${text}`;
+  device.onuncapturederror = ({ error }) => complain(error.message);
+  device.lost.then(({ message }) => complain(message));
   const tilemul = await createTilemul(device);
   /** @type {{cases: Case[]}} */
   const suite = await (await fetch("fused.json")).json();

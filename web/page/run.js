@@ -5,7 +5,9 @@ import { ARRAYS, countOf, depthOf, faultIn, randomValues } from "./cases.js";
 
 const BATCHES = 5;
 // Browsers blur their clocks by up to a millisecond.
-const BATCH_SECONDS = 0.05;
+const BATCH_SECONDS = 0.025;
+// On Metal, Firefox loses the device at about 1,300.
+const CALLS_IN_AN_ENCODER = 256;
 
 /** @param {GPUDevice} device @param {Values} values */
 function upload(device, values) {
@@ -38,14 +40,18 @@ async function download(device, buffer, values) {
 async function time(device, call) {
   const batch = async (/** @type {number} */ calls) => {
     const start = performance.now();
-    const encoder = device.createCommandEncoder();
-    for (let i = 0; i < calls; i++) call(encoder);
-    device.queue.submit([encoder.finish()]);
+    for (let left = calls; left > 0; left -= CALLS_IN_AN_ENCODER) {
+      const encoder = device.createCommandEncoder();
+      for (let i = Math.min(left, CALLS_IN_AN_ENCODER); i > 0; i--) call(encoder);
+      device.queue.submit([encoder.finish()]);
+    }
     await device.queue.onSubmittedWorkDone();
     return (performance.now() - start) / 1000;
   };
+  // Firefox looks only every 100 ms whether the GPU is done.
+  const least = Math.max(BATCH_SECONDS, 10 * Math.min(await batch(0), await batch(0)));
   let calls = 1;
-  while (await batch(calls) < BATCH_SECONDS / 2) calls *= 2;
+  while (await batch(calls) < least) calls *= 2;
   const times = [];
   for (let i = 0; i < BATCHES; i++) times.push(await batch(calls) / calls);
   return times.sort((x, y) => x - y)[(BATCHES - 1) / 2];

@@ -11,3 +11,10 @@ fn $x_load(offset: u32) -> $loaded {
   return $owner_memory[offset / $x_UNIT];
 #end
 }
+
+#if $x_IS_READ
+// A reader has two steps, so that a kernel can put work between a load and the first use of its words.
+fn $x_quad(at: vec3u) -> vec4f {
+  return $x_widen(at, $x_raw(at));
+}
+#end

@@ -56,7 +56,7 @@ fn block_at(at: vec3u) -> Block {
   }
 #end
 #if HAS_b
-  block.scale = b_scale(at);
+  block.scale = b_scale(at, b_raw(at));
   for (var k = 0u; k < BLOCK; k += 8) {
     block.codes[k / 8] = b_codes(at + vec3u(0, 0, k));
   }

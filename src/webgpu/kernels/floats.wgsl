@@ -15,13 +15,12 @@ fn widen_pair(kind: u32, word: u32) -> vec2f {
   return bitcast<vec2f>(vec2u(word << 16, word & 0xFFFF0000));
 }
 
-// Of a 16-bit type, the high half of each word is ignored.
+// Of a 16-bit type, the high half of each word is ignored. A branch here would make each quad's loads
+// wait for those of the one before.
 fn widen(kind: u32, bits: vec4u) -> vec4f {
-  if (kind == F16) {
-    return vec4f(unpack2x16float(bits.x).x, unpack2x16float(bits.y).x, unpack2x16float(bits.z).x,
-                 unpack2x16float(bits.w).x);
-  }
-  return bitcast<vec4f>(bits << vec4u(select(16u, 0u, kind == F32)));
+  let halves = vec4f(unpack2x16float(bits.x).x, unpack2x16float(bits.y).x, unpack2x16float(bits.z).x,
+                     unpack2x16float(bits.w).x);
+  return bitcast<vec4f>(select(bits << vec4u(select(16u, 0u, kind == F32)), bitcast<vec4u>(halves), kind == F16));
 }
 
 // value >> dropped, to nearest, with ties to even.

@@ -1,4 +1,4 @@
-// Reads B as MXFP4, eight weights at a time. `at` is inside for the first three functions.
+// Reads B as MXFP4, eight weights at a time.
 
 fn b_word(offset: u32) -> u32 {
 #if b_IS_VECTOR
@@ -11,7 +11,8 @@ fn b_word(offset: u32) -> u32 {
 
 // The first is in the lowest bits.
 fn b_codes(at: vec3u) -> u32 {
-  let block = block_offset(p.b, at);
+  // What is outside loads the first block of the binding.
+  let block = select(0, block_offset(p.b, at), all(at < end));
   let k = at.z % BLOCK;
   if (b_IS_VECTOR == 1 || p.b.kind != IN_HALVES) {
     return b_word(block + k / 2);
@@ -23,9 +24,13 @@ fn b_codes(at: vec3u) -> u32 {
   return codes.x | (codes.y << 16);
 }
 
-fn b_scale(at: vec3u) -> u32 {
-  let offset = block_offset(p.scales, at);
-  return (scales_load(offset) >> (offset % 4 * 8)) & 0xFF;
+// The codes, and the word that has their scale.
+fn b_raw(at: vec3u) -> vec2u {
+  return vec2u(b_codes(vec3u(at.xy, at.z / 8 * 8)), scales_load(select(0, block_offset(p.scales, at), all(at < end))));
+}
+
+fn b_scale(at: vec3u, raw: vec2u) -> u32 {
+  return (raw.y >> (block_offset(p.scales, at) % 4 * 8)) & 0xFF;
 }
 
 // A code's three low bits, added to those of 0.5, are the f16 of its value. The exceptions are 0, which
@@ -42,16 +47,18 @@ fn decode(codes: u32) -> mat2x4f {
                            unpack2x16float(pairs.z), unpack2x16float(pairs.w)));
 }
 
-fn b_pair(at: vec3u) -> mat2x4f {
-  let is_inside = all(at < end);
-  let safe = select(p.begin, at, is_inside);
-  let scale = select(0, b_scale(safe), is_inside);
+fn b_widen_pair(at: vec3u, raw: vec2u) -> mat2x4f {
+  let scale = b_scale(at, raw);
   // The lowest scale is subnormal and the highest is NaN, and one bit makes each of them.
   let factor = (scale << 23) | select(0u, 0x400000u, scale == 0 || scale == NAN_SCALE);
-  return decode(select(0, b_codes(safe), is_inside)) * bitcast<f32>(factor);
+  return decode(raw.x) * bitcast<f32>(select(0, factor, all(at < end)));
 }
 
-fn b_quad(at: vec3u) -> vec4f {
-  let pair = b_pair(vec3u(at.xy, at.z / 8 * 8));
+fn b_pair(at: vec3u) -> mat2x4f {
+  return b_widen_pair(at, b_raw(at));
+}
+
+fn b_widen(at: vec3u, raw: vec2u) -> vec4f {
+  let pair = b_widen_pair(at, raw);
   return select(pair[0], pair[1], at.z % 8 == 4);
 }

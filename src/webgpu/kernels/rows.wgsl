@@ -8,9 +8,10 @@ const LANES = COLUMNS / 4;
 const SLICES = THREADS / LANES;
 const QUADS = DEPTH / 4;
 const ROWS_AT_ONCE = min(ROWS, 4);
+const PITCH = ROWS_AT_ONCE * LANES + 1;  // odd, so that the slices' sums start in different banks
 
 // First a step of A, and at the end the slices' sums.
-var<workgroup> held: array<vec4f, max(ROWS * QUADS, ROWS_AT_ONCE * THREADS)>;
+var<workgroup> held: array<vec4f, max(a_LOADS * THREADS, SLICES * PITCH)>;
 
 #if !HAS_scales
 fn b_pair(at: vec3u) -> mat2x4f {
@@ -49,12 +50,17 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) th
 #end
 
   for (var k = depths.x; k < depths.y; k += DEPTH) {
+    // All of a step's loads start before any is used.
+#unroll i a_LOADS
+    let quad$i = thread + $i * THREADS;
+    let place$i = vec3u(corner.x + quad$i / QUADS, 0, k + quad$i % QUADS * 4);
+    let raw$i = a_raw(place$i);
+#end
     let weights = weights_at(vec3u(0, corner.y + 4 * lane, k + 8 * slice));
     // The slices' first quads lie side by side, and then their second, so that no two share a bank.
-    for (var i = thread; i < ROWS * QUADS; i += THREADS) {
-      let quad = i % QUADS;
-      held[i - quad + quad % 2 * SLICES + quad / 2] = a_quad(vec3u(corner.x + i / QUADS, 0, k + 4 * quad));
-    }
+#unroll i a_LOADS
+    held[quad$i / QUADS * QUADS + quad$i % 2 * SLICES + quad$i % QUADS / 2] = a_widen(place$i, raw$i);
+#end
     workgroupBarrier();
 #each h 0 1
 #unroll r ROWS
@@ -71,13 +77,13 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) th
 #end
   for (var row = 0u; row < ROWS && corner.x + row < p.end.x; row += ROWS_AT_ONCE) {
     for (var i = 0u; i < ROWS_AT_ONCE; i++) {
-      held[(slice * ROWS_AT_ONCE + i) * LANES + lane] = done[row + i];
+      held[slice * PITCH + i * LANES + lane] = done[row + i];
     }
     workgroupBarrier();
     if (thread < ROWS_AT_ONCE * LANES) {
       var total = held[thread];
       for (var i = 1u; i < SLICES; i++) {
-        total += held[i * ROWS_AT_ONCE * LANES + thread];
+        total += held[i * PITCH + thread];
       }
       finish(vec3u(corner + vec2u(row + thread / LANES, thread % LANES * 4), 0), total);
     }

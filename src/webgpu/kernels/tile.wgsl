@@ -22,9 +22,9 @@ fn $x_spot(quad: u32) -> vec2u {
   return select(vec2u(quad % $x_GROUPS * 4, quad / $x_GROUPS), vec2u(quad / 4, quad % 4 * 4), $x_ALONG == K);
 }
 
-fn $x_fetch(corner: vec3u, k: u32, quad: u32) -> vec4f {
+fn $x_place(corner: vec3u, k: u32, quad: u32) -> vec3u {
   let spot = $x_spot(quad);
-  return $x_quad((corner + spot.x) * $x_AXIS + vec3u(0, 0, k + spot.y));
+  return (corner + spot.x) * $x_AXIS + vec3u(0, 0, k + spot.y);
 }
 
 fn $x_stage(quad: u32, values: vec4f) {
@@ -53,26 +53,28 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) th
 #end
 #each x a b
 #unroll i $x_LOADS
-  var $x_next$i = $x_fetch(corner, depths.x, thread + $i * THREADS);
+  var $x_next$i = $x_raw($x_place(corner, depths.x, thread + $i * THREADS));
 #end
 #end
 
   for (var k = depths.x; k < depths.y; k += DEPTH) {
-    // The next step's loads are in flight during this step's arithmetic.
+    // The next step's loads are in flight during this step's arithmetic. That holds only if their words
+    // stay untouched until then, and no inner loop lies between.
 #each x a b
 #unroll i $x_LOADS
-    $x_stage(thread + $i * THREADS, $x_next$i);
-    $x_next$i = $x_fetch(corner, k + DEPTH, thread + $i * THREADS);
+    $x_stage(thread + $i * THREADS, $x_widen($x_place(corner, k, thread + $i * THREADS), $x_next$i));
+    $x_next$i = $x_raw($x_place(corner, k + DEPTH, thread + $i * THREADS));
 #end
 #end
     workgroupBarrier();
-    for (var quarter = 0u; quarter < 4; quarter++) {
-      var weights = b_block(quarter, across);
+#each quarter 0 1 2 3
+    {
+      var weights = b_block($quarter, across);
       if (b_ALONG == K) {
         weights = transpose(weights);
       }
 #unroll r BLOCKS
-      var rows$r = a_block(quarter, down + $r * DOWN);
+      var rows$r = a_block($quarter, down + $r * DOWN);
       if (a_ALONG != K) {
         rows$r = transpose(rows$r);
       }
@@ -81,6 +83,7 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) th
 #end
 #end
     }
+#end
     workgroupBarrier();
   }
 

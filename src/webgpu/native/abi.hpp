@@ -1,5 +1,5 @@
-// The part of webgpu.h that the executor uses, so that it builds without the header. wgpu-native, from
-// version 29, and Dawn both have these layouts. A test compares them with the header's.
+// The part of webgpu.h that the executor uses, so that it builds without the header. wgpu-native,
+// from version 29, and Dawn both have these layouts. A test compares them with the header's.
 #pragma once
 
 #include <cstddef>
@@ -26,6 +26,7 @@ inline constexpr std::uint32_t kNoError = 1;
 inline constexpr std::uint32_t kOutOfMemoryError = 3;
 inline constexpr std::uint32_t kValidationFilter = 1;
 inline constexpr std::uint32_t kOutOfMemoryFilter = 2;
+inline constexpr std::uint32_t kInternalFilter = 3;
 inline constexpr std::uint32_t kAllowProcessEvents = 2;
 inline constexpr std::uint32_t kHighPerformance = 2;
 inline constexpr std::uint32_t kDiscreteGpu = 1;
@@ -50,7 +51,8 @@ struct CallbackInfo {
 
 struct UncapturedErrorCallbackInfo {
   void* next = nullptr;
-  void (*callback)(const Handle* device, std::uint32_t type, StringView message, void*, void*) = nullptr;
+  void (*callback)(const Handle* device, std::uint32_t type, StringView message, void*,
+                   void*) = nullptr;
   void* first = nullptr;
   void* second = nullptr;
 };
@@ -58,7 +60,8 @@ struct UncapturedErrorCallbackInfo {
 struct DeviceLostCallbackInfo {
   void* next = nullptr;
   std::uint32_t mode = kAllowProcessEvents;
-  void (*callback)(const Handle* device, std::uint32_t reason, StringView message, void*, void*) = nullptr;
+  void (*callback)(const Handle* device, std::uint32_t reason, StringView message, void*,
+                   void*) = nullptr;
   void* first = nullptr;
   void* second = nullptr;
 };
@@ -210,6 +213,7 @@ struct BindGroupDescriptor {
 // clang-format on
 
 struct Functions {
+  bool is_wgpu_native = false;
 // NOLINTNEXTLINE(bugprone-macro-parentheses)
 #define TILEMUL_DECLARE(name, Result, ...) Result (*name)(__VA_ARGS__) = nullptr;
   TILEMUL_WEBGPU_FUNCTIONS(TILEMUL_DECLARE)

@@ -10,9 +10,10 @@ namespace tilemul::webgpu {
 namespace {
 
 constexpr std::size_t kMostUniforms = 4096;
+constexpr std::int64_t kLargeWrite = 1 << 20;
 
-// Above all of a process's memory, so that a stray use faults. Each device has a range of its own, so
-// that another's address is refused.
+// Above all of a process's memory, so that a stray use faults. Each device has a range of its own,
+// so that another's address is refused.
 Addresses addresses_for(int index) {
   constexpr int kBits = std::numeric_limits<std::uintptr_t>::digits;
   constexpr std::uintptr_t kRange = std::uintptr_t{1} << (kBits - 8);
@@ -41,11 +42,13 @@ Device::Device(const abi::Functions& functions, abi::Handle instance, abi::Handl
   if (wgpu_.DeviceGetLimits(device, &given) != abi::kSuccess) {
     core::fail(TILEMUL_DEVICE_ERROR, "the WebGPU device did not give its limits");
   }
-  limits_ = Limits::from_device(given.max_storage_buffer_binding_size,
-                                given.min_storage_buffer_offset_alignment,
-                                given.max_compute_workgroups_per_dimension,
-                                given.max_compute_invocations_per_workgroup, adapter_.is_discrete);
-  largest_buffer_ = static_cast<std::int64_t>(std::min(given.max_buffer_size, std::uint64_t{1} << 50));
+  limits_ = Limits::from_device(
+      given.max_storage_buffer_binding_size, given.min_storage_buffer_offset_alignment,
+      given.max_compute_workgroups_per_dimension,
+      std::min(given.max_compute_invocations_per_workgroup, given.max_compute_workgroup_size[0]),
+      adapter_.is_discrete);
+  largest_buffer_ =
+      static_cast<std::int64_t>(std::min(given.max_buffer_size, std::uint64_t{1} << 50));
 }
 
 Device::~Device() {
@@ -56,11 +59,15 @@ Device::~Device() {
 // submitted. So whatever may fail runs inside error scopes.
 template <class Work>
 void Device::checked(const char* action, const Work& work) {
-  for (const std::uint32_t filter : {abi::kValidationFilter, abi::kOutOfMemoryFilter}) {
-    wgpu_.DevicePushErrorScope(handle(), filter);
-  }
+  // Dawn reports a failure of the driver's compiler as internal. wgpu-native aborts on that filter.
+  constexpr std::array kFilters{abi::kValidationFilter, abi::kOutOfMemoryFilter,
+                                abi::kInternalFilter};
+  std::vector<Answer<std::uint32_t>> answers(wgpu_.is_wgpu_native ? 2 : 3);
+  for (std::size_t i = 0; i < answers.size(); ++i)
+    wgpu_.DevicePushErrorScope(handle(), kFilters[i]);
   const auto pop = [&] {
-    return await<std::uint32_t>(wgpu_, instance(), [&](auto info) { wgpu_.DevicePopErrorScope(handle(), info); });
+    return await<std::uint32_t>(wgpu_, instance(),
+                                [&](auto info) { wgpu_.DevicePopErrorScope(handle(), info); });
   };
   std::exception_ptr thrown;
   try {
@@ -68,13 +75,13 @@ void Device::checked(const char* action, const Work& work) {
   } catch (...) {
     thrown = std::current_exception();
   }
-  const std::array answers{pop(), pop()};
+  std::ranges::generate(answers, pop);
   if (thrown) std::rethrow_exception(thrown);
   for (const auto& [status, results, message] : answers) {
     const auto [type] = results;
     if (status == abi::kSuccess && type == abi::kNoError) continue;
-    core::fail(type == abi::kOutOfMemoryError ? TILEMUL_OUT_OF_MEMORY : TILEMUL_DEVICE_ERROR, action,
-               " failed in WebGPU: ", message);
+    core::fail(type == abi::kOutOfMemoryError ? TILEMUL_OUT_OF_MEMORY : TILEMUL_DEVICE_ERROR,
+               action, " failed in WebGPU: ", message);
   }
 }
 
@@ -85,7 +92,8 @@ Owned Device::new_buffer(std::int64_t bytes, std::uint64_t usage) {
   }
   const abi::BufferDescriptor descriptor{.usage = usage, .size = static_cast<std::uint64_t>(bytes)};
   Owned buffer(nullptr, wgpu_.BufferRelease);
-  checked("making a buffer", [&] { buffer.reset(wgpu_.DeviceCreateBuffer(handle(), &descriptor)); });
+  checked("making a buffer",
+          [&] { buffer.reset(wgpu_.DeviceCreateBuffer(handle(), &descriptor)); });
   return buffer;
 }
 
@@ -116,14 +124,16 @@ const Device::Pipeline& Device::pipeline_for(const Shader& shader) {
     const abi::ComputePipelineDescriptor descriptor{.module = module.get()};
     pipeline.reset(wgpu_.DeviceCreateComputePipeline(handle(), &descriptor));
   });
-  Owned layout(wgpu_.ComputePipelineGetBindGroupLayout(pipeline.get(), 0), wgpu_.BindGroupLayoutRelease);
+  Owned layout(wgpu_.ComputePipelineGetBindGroupLayout(pipeline.get(), 0),
+               wgpu_.BindGroupLayoutRelease);
   return pipelines_.emplace(shader, Pipeline{std::move(pipeline), std::move(layout)}).first->second;
 }
 
 // A dispatch may wait in the caller's encoder for any time, so its uniforms can never be rewritten.
 // They hold no address, and a repeated call finds its own again.
 abi::Handle Device::uniforms_for(const Parameters& parameters) {
-  if (const auto found = uniforms_.find(parameters); found != uniforms_.end()) return found->second.get();
+  if (const auto found = uniforms_.find(parameters); found != uniforms_.end())
+    return found->second.get();
   if (uniforms_.size() >= kMostUniforms) uniforms_.clear();
   Owned buffer = new_buffer(sizeof parameters, abi::kUniform | abi::kCopyDestination);
   wgpu_.QueueWriteBuffer(queue_.get(), buffer.get(), 0, &parameters, sizeof parameters);
@@ -131,11 +141,13 @@ abi::Handle Device::uniforms_for(const Parameters& parameters) {
 }
 
 Owned Device::bind_group_for(const Dispatch& dispatch) {
-  std::vector<abi::BindGroupEntry> entries{{.buffer = uniforms_for(dispatch.parameters), .size = sizeof(Parameters)}};
+  std::vector<abi::BindGroupEntry> entries{
+      {.buffer = uniforms_for(dispatch.parameters), .size = sizeof(Parameters)}};
   for (int role = 0; role < kRoles; ++role) {
     const Binding& binding = dispatch.bindings[role];
     if (binding.bytes == 0) continue;
-    if (binding.buffer == nullptr && !scratch_) scratch_ = new_buffer(limits_.scratch_bytes(), abi::kStorage);
+    if (binding.buffer == nullptr && !scratch_)
+      scratch_ = new_buffer(limits_.scratch_bytes(), abi::kStorage);
     entries.push_back({.binding = static_cast<std::uint32_t>(binding_number(role)),
                        .buffer = binding.buffer != nullptr ? binding.buffer : scratch_.get(),
                        .offset = static_cast<std::uint64_t>(binding.offset),
@@ -161,7 +173,8 @@ void Device::run(const Lowering& lower, void* encoder) {
                      wgpu_.ComputePassEncoderRelease);
     for (std::size_t i = 0; i < dispatches.size(); ++i) {
       const auto [x, y, z] = dispatches[i].grid;
-      wgpu_.ComputePassEncoderSetPipeline(pass.get(), pipeline_for(dispatches[i].shader).pipeline.get());
+      wgpu_.ComputePassEncoderSetPipeline(pass.get(),
+                                          pipeline_for(dispatches[i].shader).pipeline.get());
       wgpu_.ComputePassEncoderSetBindGroup(pass.get(), 0, groups[i].get(), 0, nullptr);
       wgpu_.ComputePassEncoderDispatchWorkgroups(pass.get(), x, y, z);
     }
@@ -171,7 +184,8 @@ void Device::run(const Lowering& lower, void* encoder) {
 }
 
 std::shared_ptr<void> Device::allocate(std::int64_t bytes) {
-  return {create(bytes), [self = shared_from_this()](std::byte* address) { self->release(address); }};
+  return {create(bytes),
+          [self = shared_from_this()](std::byte* address) { self->release(address); }};
 }
 
 std::byte* Device::create(std::int64_t bytes) {
@@ -184,9 +198,11 @@ std::byte* Device::create(std::int64_t bytes) {
 }
 
 std::byte* Device::adopt(abi::Handle buffer) {
-  if ((wgpu_.BufferGetUsage(buffer) & abi::kStorage) == 0) core::refuse("buffer lacks the Storage usage");
+  if ((wgpu_.BufferGetUsage(buffer) & abi::kStorage) == 0)
+    core::refuse("buffer lacks the Storage usage");
   const std::lock_guard lock(mutex_);
-  std::byte* address = addresses_.add(buffer, static_cast<std::int64_t>(wgpu_.BufferGetSize(buffer)));
+  std::byte* address =
+      addresses_.add(buffer, static_cast<std::int64_t>(wgpu_.BufferGetSize(buffer)));
   wgpu_.BufferAddRef(buffer);
   return address;
 }
@@ -201,14 +217,16 @@ Place Device::locate(const std::byte* address) const {
   return addresses_.locate(address, "address");
 }
 
-Place Device::locate_for_copy(const std::byte* address, std::int64_t bytes, std::uint64_t usage) const {
+Place Device::locate_for_copy(const std::byte* address, std::int64_t bytes,
+                              std::uint64_t usage) const {
   const Place place = addresses_.locate(address, "address");
   if (bytes > core::round_down(place.buffer_bytes, 4) - place.offset) {
     core::refuse("bytes is ", bytes, " from byte ", place.offset, ", but the buffer has ",
                  core::round_down(place.buffer_bytes, 4), " in whole words");
   }
   if (const std::uint64_t lacking = usage & ~wgpu_.BufferGetUsage(place.buffer); lacking != 0) {
-    core::refuse("the buffer lacks the ", lacking == abi::kCopySource ? "CopySrc" : "CopyDst", " usage");
+    core::refuse("the buffer lacks the ", lacking == abi::kCopySource ? "CopySrc" : "CopyDst",
+                 " usage");
   }
   return place;
 }
@@ -220,7 +238,8 @@ void Device::read_words(std::byte* to, const Place& from, std::int64_t bytes) {
   const Owned staging = new_buffer(size, abi::kMapRead | abi::kCopyDestination);
   const Owned encoder = new_encoder();
   checked("reading a buffer", [&] {
-    wgpu_.CommandEncoderCopyBufferToBuffer(encoder.get(), from.buffer, first, staging.get(), 0, size);
+    wgpu_.CommandEncoderCopyBufferToBuffer(encoder.get(), from.buffer, first, staging.get(), 0,
+                                           size);
   });
   submit("reading a buffer", encoder);
   const auto mapped = await<>(wgpu_, instance(), [&](auto info) {
@@ -242,7 +261,8 @@ void Device::write(std::byte* to, const std::byte* from, std::int64_t bytes) {
   if (bytes == 0) return;
   const std::lock_guard lock(mutex_);
   const bool is_whole = (reinterpret_cast<std::intptr_t>(to) | bytes) % 4 == 0;
-  Place place = locate_for_copy(to, bytes, abi::kCopyDestination | (is_whole ? 0 : abi::kCopySource));
+  Place place =
+      locate_for_copy(to, bytes, abi::kCopyDestination | (is_whole ? 0 : abi::kCopySource));
   std::vector<std::byte> words;
   if (!is_whole) {
     // The words at both ends keep their other bytes.
@@ -256,7 +276,10 @@ void Device::write(std::byte* to, const std::byte* from, std::int64_t bytes) {
     from = words.data();
     bytes = std::ssize(words);
   }
-  checked("writing a buffer", [&] { wgpu_.QueueWriteBuffer(queue_.get(), place.buffer, place.offset, from, bytes); });
+  checked("writing a buffer",
+          [&] { wgpu_.QueueWriteBuffer(queue_.get(), place.buffer, place.offset, from, bytes); });
+  // WebGPU keeps a copy until something is submitted, so a whole model would be held twice.
+  if (bytes >= kLargeWrite) submit("writing a buffer", new_encoder());
 }
 
 }  // namespace tilemul::webgpu

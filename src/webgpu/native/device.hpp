@@ -65,7 +65,8 @@ class Device final : public Executor, public std::enable_shared_from_this<Device
   Limits limits_;
   std::int64_t largest_buffer_ = 0;
 
-  mutable std::mutex mutex_;
+  // WebGPU may run the host's callbacks inside any call, and those may release a buffer.
+  mutable std::recursive_mutex mutex_;
   Addresses addresses_;
   Owned scratch_;
   std::map<Shader, Pipeline> pipelines_;

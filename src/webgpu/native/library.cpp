@@ -17,8 +17,8 @@ void* open_library() {
     if (void* library = dlopen(named, RTLD_NOW | RTLD_LOCAL)) return library;
     core::fail(TILEMUL_DEVICE_ERROR, "TILEMUL_WEBGPU_LIBRARY could not be loaded: ", dlerror());
   }
-  for (const char* name : {"libwgpu_native.so", "libwebgpu_dawn.so", "libwgpu_native.dylib",
-                           "libwebgpu_dawn.dylib"}) {
+  for (const char* name :
+       {"libwgpu_native.so", "libwebgpu_dawn.so", "libwgpu_native.dylib", "libwebgpu_dawn.dylib"}) {
     if (void* library = dlopen(name, RTLD_NOW | RTLD_LOCAL)) return library;
   }
   core::fail(TILEMUL_DEVICE_ERROR,
@@ -29,15 +29,16 @@ void* open_library() {
 }  // namespace
 
 abi::Functions find_functions(const std::function<void*(const char*)>& find) {
+  abi::Functions functions;
   // Older versions have the same names, and other layouts.
   if (const auto version = reinterpret_cast<std::uint32_t (*)()>(find("wgpuGetVersion"))) {
+    functions.is_wgpu_native = true;
     // A build that was not given its version says 0.
     if (const std::uint32_t major = version() >> 24; major != 0 && major < kOldestWgpuNative) {
       core::fail(TILEMUL_DEVICE_ERROR, "wgpu-native is version ", major, ", but must be at least ",
                  kOldestWgpuNative);
     }
   }
-  abi::Functions functions;
   const auto resolve = [&]<class Function>(const char* name, Function& function) {
     function = reinterpret_cast<Function>(find(name));
     if (function == nullptr) core::fail(TILEMUL_DEVICE_ERROR, "the WebGPU library lacks ", name);

@@ -29,7 +29,8 @@ struct Answer {
   std::string message;
 };
 
-// Calls `ask` with a callback, and waits for that. wgpu-native cannot wait for a future, so this polls.
+// Calls `ask` with a callback, and waits for that. wgpu-native cannot wait for a future, so this
+// polls.
 template <class... Results, class Ask>
 Answer<Results...> await(const abi::Functions& wgpu, abi::Handle instance, const Ask& ask) {
   Answer<Results...> answer;

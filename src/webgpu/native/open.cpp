@@ -23,11 +23,12 @@ Adapter describe(const abi::Functions& wgpu, abi::Handle adapter) {
                                    "metal", "vulkan", "opengl", "opengles"};
   abi::AdapterInfo info;
   if (wgpu.AdapterGetInfo(adapter, &info) != abi::kSuccess) return {};
-  Adapter described{.name = info.device.text(),
-                    .vendor = vendor_of(info.vendor_id),
-                    .interface = kInterfaces[info.backend_type < kInterfaces.size() ? info.backend_type : 0],
-                    .is_discrete = info.adapter_type == abi::kDiscreteGpu,
-                    .is_software = info.adapter_type == abi::kSoftware};
+  Adapter described{
+      .name = info.device.text(),
+      .vendor = vendor_of(info.vendor_id),
+      .interface = kInterfaces[info.backend_type < kInterfaces.size() ? info.backend_type : 0],
+      .is_discrete = info.adapter_type == abi::kDiscreteGpu,
+      .is_software = info.adapter_type == abi::kSoftware};
   wgpu.AdapterInfoFreeMembers(info);
   return described;
 }
@@ -47,14 +48,16 @@ std::shared_ptr<Device> open_default() {
   if (!adapter || described.interface == "null") {
     core::fail(TILEMUL_DEVICE_ERROR,
                "WebGPU found no adapter. On Linux, install the Vulkan loader and your GPU's driver "
-               "(libvulkan1, and mesa-vulkan-drivers for AMD, Intel or the CPU). ", found.message);
+               "(libvulkan1, and mesa-vulkan-drivers for AMD, Intel or the CPU). ",
+               found.message);
   }
 
   // A device gets only small buffers unless it asks for more.
   abi::Limits limits{};
   const bool has_limits = wgpu.AdapterGetLimits(adapter.get(), &limits) == abi::kSuccess;
   limits.max_immediate_size = 0;
-  // Errors are caught in scopes, or by the next read. Without these callbacks, one would print or abort.
+  // Errors are caught in scopes, or by the next read. Without these callbacks, one would print or
+  // abort.
   const auto ignore = [](const abi::Handle*, std::uint32_t, abi::StringView, void*, void*) {};
   const abi::DeviceDescriptor descriptor{.required_limits = has_limits ? &limits : nullptr,
                                          .on_loss = {.callback = ignore},
@@ -71,7 +74,8 @@ std::shared_ptr<Device> open_default() {
 
 std::shared_ptr<Device> open(int index) {
   try {
-    if (index != 0) core::fail(TILEMUL_DEVICE_ERROR, "only the fastest adapter can be opened by name");
+    if (index != 0)
+      core::fail(TILEMUL_DEVICE_ERROR, "only the fastest adapter can be opened by name");
     // Never destroyed, since the driver may be gone by the time that statics are.
     static const auto& device = *new std::shared_ptr<Device>(open_default());
     return device;
@@ -87,9 +91,9 @@ std::shared_ptr<Device> open(const tilemul_webgpu_host& host) {
     return host.find_function != nullptr ? host.find_function(name) : dlsym(RTLD_DEFAULT, name);
   });
   static std::atomic<int> adopted = 0;
-  return std::make_shared<Device>(wgpu, host.instance, host.device,
-                                  host.adapter != nullptr ? describe(wgpu, host.adapter) : Adapter(),
-                                  ++adopted);
+  return std::make_shared<Device>(
+      wgpu, host.instance, host.device,
+      host.adapter != nullptr ? describe(wgpu, host.adapter) : Adapter(), ++adopted);
 }
 
 }  // namespace tilemul::webgpu
