@@ -110,9 +110,7 @@ void Device::submit(const char* action, const Owned& encoder) {
   checked(action, [&] { wgpu_.QueueSubmit(queue_.get(), 1, &submitted); });
 }
 
-const Device::Pipeline& Device::pipeline_for(const Shader& shader) {
-  if (const auto found = pipelines_.find(shader); found != pipelines_.end()) return found->second;
-  const std::string text = source_of(shader);
+Device::Pipeline Device::compile(std::string_view text) {
   abi::ShaderSourceWgsl source{.code = {text.data(), text.size()}};
   Owned module(nullptr, wgpu_.ShaderModuleRelease);
   Owned pipeline(nullptr, wgpu_.ComputePipelineRelease);
@@ -126,7 +124,27 @@ const Device::Pipeline& Device::pipeline_for(const Shader& shader) {
   });
   Owned layout(wgpu_.ComputePipelineGetBindGroupLayout(pipeline.get(), 0),
                wgpu_.BindGroupLayoutRelease);
-  return pipelines_.emplace(shader, Pipeline{std::move(pipeline), std::move(layout)}).first->second;
+  return {std::move(pipeline), std::move(layout)};
+}
+
+const Device::Pipeline& Device::pipeline_for(const Shader& shader) {
+  if (const auto found = pipelines_.find(shader); found != pipelines_.end()) return found->second;
+  return pipelines_.emplace(shader, compile(source_of(shader))).first->second;
+}
+
+// wgpu-native finds a copy's destroyed source only at the submit, and then aborts. Binding the
+// buffer finds it sooner.
+void Device::check_not_destroyed(abi::Handle buffer) {
+  if (!binder_) {
+    binder_ = compile(
+        "@group(0) @binding(0) var<storage> word: u32;"
+        "@compute @workgroup_size(1) fn main() { _ = word; }");
+  }
+  const abi::BindGroupEntry entry{.buffer = buffer, .size = 4};
+  const abi::BindGroupDescriptor descriptor{
+      .layout = binder_->layout.get(), .entry_count = 1, .entries = &entry};
+  checked("reading a buffer",
+          [&] { wgpu_.BindGroupRelease(wgpu_.DeviceCreateBindGroup(handle(), &descriptor)); });
 }
 
 // A dispatch may wait in the caller's encoder for any time, so its uniforms can never be rewritten.
@@ -233,6 +251,7 @@ Place Device::locate_for_copy(const std::byte* address, std::int64_t bytes,
 
 // WebGPU copies only whole words, so this fetches those round the bytes.
 void Device::read_words(std::byte* to, const Place& from, std::int64_t bytes) {
+  if (wgpu_.is_wgpu_native) check_not_destroyed(from.buffer);
   const std::int64_t first = core::round_down(from.offset, 4);
   const std::int64_t size = core::round_up(from.offset + bytes, 4) - first;
   const Owned staging = new_buffer(size, abi::kMapRead | abi::kCopyDestination);

@@ -4,6 +4,7 @@
 
 #include <map>
 #include <mutex>
+#include <optional>
 #include <string>
 
 #include "webgpu/adapter.hpp"
@@ -50,7 +51,9 @@ class Device final : public Executor, public std::enable_shared_from_this<Device
   Owned new_buffer(std::int64_t bytes, std::uint64_t usage);
   Owned new_encoder() const;
   void submit(const char* action, const Owned& encoder);
+  Pipeline compile(std::string_view text);
   const Pipeline& pipeline_for(const Shader& shader);
+  void check_not_destroyed(abi::Handle buffer);
   abi::Handle uniforms_for(const Parameters& parameters);
   Owned bind_group_for(const Dispatch& dispatch);
   Place locate_for_copy(const std::byte* address, std::int64_t bytes, std::uint64_t usage) const;
@@ -70,6 +73,7 @@ class Device final : public Executor, public std::enable_shared_from_this<Device
   Addresses addresses_;
   Owned scratch_;
   std::map<Shader, Pipeline> pipelines_;
+  std::optional<Pipeline> binder_;
   std::map<Parameters, Owned> uniforms_;
 };
 
