@@ -2,7 +2,10 @@ cmake_minimum_required(VERSION 3.21)
 project(tilemul VERSION 0.1.0 LANGUAGES C CXX
         DESCRIPTION "Matrix multiplication for model inference")
 
-option(BUILD_SHARED_LIBS "Build the library shared, not static" ON)
+# This one holds for every library of a build, so it is not a subproject's to set.
+if(PROJECT_IS_TOP_LEVEL)
+  option(BUILD_SHARED_LIBS "Build the library shared, not static" ON)
+endif()
 option(TILEMUL_BUILD_COMMAND "Build the tilemul command" ${PROJECT_IS_TOP_LEVEL})
 option(TILEMUL_BUILD_GGML "Build the plug-in for llama.cpp, and tilemul-run" ${PROJECT_IS_TOP_LEVEL})
 option(TILEMUL_BUILD_ONNXRUNTIME "Build the execution provider for ONNX Runtime" ${PROJECT_IS_TOP_LEVEL})

@@ -11,7 +11,7 @@
 #   make web        build the browser's module and its page, and serve them   PORT=...
 #   make check      the CPU library and its tests, for the edit loop   FILTER=... (for any tests)
 #   make test       all of test-cpu, test-emulated, test-gpu, test-webgpu, test-python,
-#                   test-command and test-llama
+#                   test-command, test-llama and test-docs
 #   make test-arm   cross-compile the library and its tests for 64-bit Arm, and run them under QEMU
 #   make test-full  test and test-arm, with no case thinned out
 #   make sanitize   asan and tsan: the address, undefined-behaviour and thread sanitizers
@@ -45,7 +45,7 @@ gpus_if = -DTILEMUL_CUDA=$(call on_if,$(1)) -DTILEMUL_HIP=$(call on_if,$(1))
 
 .PHONY: all command bench sweep race race-floats race-packed race-attention race-ggml race-llama web site
 .PHONY: check test test-cpu test-emulated test-gpu test-python test-command test-llama test-arm test-full
-.PHONY: test-webgpu sanitize asan tsan lint format install clean
+.PHONY: test-webgpu test-docs sanitize asan tsan lint format install clean
 # Targets share build directories and apt's lock, and each already uses every core.
 .NOTPARALLEL:
 
@@ -128,13 +128,14 @@ test-webgpu: PARTS := webgpu
 test-python: PARTS := python
 test-command: PARTS := command
 test-llama: PARTS := llama
-test: PARTS := cpu portable emulated gpu webgpu python command llama
+test-docs: PARTS := docs
+test: PARTS := cpu portable emulated gpu webgpu python command llama docs
 asan: PARTS := asan
 tsan: PARTS := tsan
 sanitize: PARTS := asan tsan
 has = $(filter $(1),$(PARTS))
 
-test test-gpu test-python: $(PYTHON_VENV)/installed
+test test-gpu test-python test-docs: $(PYTHON_VENV)/installed
 test test-gpu: $(DISASSEMBLER) build/cute/installed
 test test-gpu test-command test-llama: $(PYTHON_VENV)/installed-for-command
 test test-command test-llama: $(PYTHON_VENV)/lib/ggml/source
@@ -142,15 +143,15 @@ test test-llama: $(GGML_HOSTS)
 test test-webgpu: $(PYTHON_VENV)/installed-for-webgpu build/lavapipe/installed
 
 # All parts share build/release, so that none compiles what another has.
-check test test-cpu test-emulated test-gpu test-webgpu test-python test-command test-llama sanitize \
-asan tsan:
-	@scripts/setup.sh build test $(call has,emulated gpu webgpu command)
+check test test-cpu test-emulated test-gpu test-webgpu test-python test-command test-llama test-docs \
+sanitize asan tsan:
+	@scripts/setup.sh build test $(call has,emulated gpu webgpu command docs)
 	@$(if $(call has,gpu),scripts/setup.sh amd || echo "Going on without a compiler for AMD's GPUs")
 	@$(if $(call has,webgpu),$(MAKE) site || echo "Going on without the browser's module")
 	cmake --preset test -DTILEMUL_TEST_PARTS='$(subst $() ,;,$(strip $(PARTS)))' \
 	  -DTILEMUL_TEST_BY_NAME=$(call on_if,$(FILTER)) $(call gpus_if,$(call has,gpu)) \
-	  -DTILEMUL_BUILD_COMMAND=$(call on_if,$(call has,gpu webgpu command asan)) \
-	  -DTILEMUL_BUILD_PYTHON=$(call on_if,$(call has,gpu python)) \
+	  -DTILEMUL_BUILD_COMMAND=$(call on_if,$(call has,gpu webgpu command docs asan)) \
+	  -DTILEMUL_BUILD_PYTHON=$(call on_if,$(call has,gpu python docs)) \
 	  -DPython_EXECUTABLE=$(abspath $(PYTHON_VENV))/bin/python $(CMAKE_FLAGS)
 	cmake --build --preset test -j $(JOBS)
 	$(call run_tests,test)

@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Installs the Debian or Ubuntu packages that are missing for the given purposes.
-# Usage: scripts/setup.sh [build] [test] [emulated] [gpu] [amd] [webgpu] [web] [command] [arm] [lint]
-#                         [python]
+# Usage: scripts/setup.sh [build] [test] [emulated] [gpu] [amd] [webgpu] [web] [command] [docs] [arm]
+#                         [lint] [python]
 set -euo pipefail
 
 missing=()
@@ -75,6 +75,9 @@ for purpose in "$@"; do
         need_program chromium chromium
       fi
       ;;
+    docs)
+      need_program pkg-config pkg-config
+      ;;
     arm)
       need_program aarch64-linux-gnu-g++ g++-aarch64-linux-gnu
       need_program qemu-aarch64 qemu-user
@@ -96,7 +99,7 @@ for purpose in "$@"; do
       ;;
     *)
       echo "setup.sh: '$purpose' is none of build, test, emulated, gpu, amd, webgpu, web," \
-        "command, arm, lint and python" >&2
+        "command, docs, arm, lint and python" >&2
       exit 2
       ;;
   esac

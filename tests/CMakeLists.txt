@@ -1,7 +1,7 @@
 # CONTRIBUTING.md says what each folder and each part is for. A part's tests have its name as their
 # label, and a file named *_test.cpp or test_*.py is picked up without being listed.
-set(TILEMUL_TEST_PARTS "cpu;portable;emulated;gpu;webgpu;python;command;llama" CACHE STRING
-    "Any of cpu, portable (which adds those kernels to it), emulated, gpu, webgpu, python, command, llama, asan and tsan")
+set(TILEMUL_TEST_PARTS "cpu;portable;emulated;gpu;webgpu;python;command;llama;docs" CACHE STRING
+    "Any of cpu, portable (which adds those kernels to it), emulated, gpu, webgpu, python, command, llama, docs, asan and tsan")
 option(TILEMUL_TEST_BY_NAME "List each test in CTest, and not shards of them" OFF)
 foreach(part ${TILEMUL_TEST_PARTS})
   set(wants_${part} ON)
@@ -121,6 +121,10 @@ if(wants_command)
 endif()
 if(wants_llama AND TARGET ggml-tilemul)
   add_subdirectory(llama)
+endif()
+if(wants_docs AND TILEMUL_BUILD_COMMAND AND TILEMUL_BUILD_PYTHON)
+  tilemul_add_pytest(Docs docs tests/docs PYTHONPATH=${PROJECT_BINARY_DIR}/python
+                     TILEMUL_BUILD=${PROJECT_BINARY_DIR})
 endif()
 if(wants_asan OR wants_tsan)
   add_subdirectory(sanitized)

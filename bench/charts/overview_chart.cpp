@@ -104,7 +104,9 @@ std::string overview_chart(const std::vector<Section>& sections, std::string_vie
                  fmt::format("{}. A bar for each case, losses in orange; geometric means below.",
                              abridged(machine, 72)),
                  "fill='#555'");
-  const double width = kChartWidth - kLeft - kGap;
+  // Many groups widen the picture, so that each has room for its notes.
+  const double width =
+      std::max(kChartWidth - kLeft - kGap, 80.0 * static_cast<double>(groups.size()));
   drawn += axis.rows(kLeft, kLeft + width, Axis::kTimes);
   const double step = width / static_cast<double>(groups.size());
   const double gap = std::min(kGap, step / 4);
@@ -113,8 +115,8 @@ std::string overview_chart(const std::vector<Section>& sections, std::string_vie
     drawn += draw(group, axis, left, step - gap);
     left += step;
   }
-  return svg::picture(kChartWidth, kBottom + 45 + kLineHeight * static_cast<double>(most_notes),
-                      drawn);
+  return svg::picture(kLeft + width + kGap,
+                      kBottom + 45 + kLineHeight * static_cast<double>(most_notes), drawn);
 }
 
 }  // namespace tilemul::bench

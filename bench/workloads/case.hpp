@@ -17,7 +17,7 @@ namespace tilemul::bench {
 using formats::Type;
 using Shape = std::vector<std::int64_t>;
 
-// The ways to fill an input. docs/benchmark.md gives the formulas.
+// The ways to fill an input. docs/shape-lists.md gives the formulas.
 struct Normal {
   std::uint64_t seed = 0;
   double scale = 0.1;
@@ -78,7 +78,7 @@ struct Metric {
 };
 
 // What becomes of A before it meets the weights. The first four are the library's modes, and the
-// others are ggml's variants of int8. docs/benchmark.md defines them.
+// others are ggml's variants of int8. docs/method.md defines them.
 enum class Quantization { none, int8, mxfp4, automatic, q8_0, q8_1, q8_k };
 
 // How many values along K are rounded together.
