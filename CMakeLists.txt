@@ -23,6 +23,7 @@ set(CMAKE_CXX_EXTENSIONS OFF)
 add_compile_options(-Wall -Wextra -Wshadow $<$<BOOL:${TILEMUL_WERROR}>:-Werror>)
 
 include(cmake/Ccache.cmake)
+include(cmake/Join.cmake)
 include(GNUInstallDirs)
 find_package(Threads REQUIRED)
 

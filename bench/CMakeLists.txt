@@ -42,6 +42,7 @@ add_custom_command(
 file(GLOB sources CONFIGURE_DEPENDS
      charts/*.cpp commands/*.cpp compare/*.cpp files/*.cpp operands/*.cpp output/*.cpp platforms/*.cpp
      race/*.cpp records/*.cpp report/*.cpp sweep/*.cpp system/*.cpp workloads/*.cpp)
+tilemul_join(sources all ${sources})
 add_library(tilemul_bench STATIC ${embedded_source} ${sources})
 target_link_libraries(tilemul_bench
   PUBLIC tilemul_selftest fmt::fmt nlohmann_json::nlohmann_json Threads::Threads

@@ -19,10 +19,20 @@ format_sources() {
     xargs -0 "$clang_format" "$@"
 }
 
+# Replaces each source that the build joins to others by the joined one: see cmake/Join.cmake.
+as_compiled() {
+  local joined source
+  mapfile -t joined < <(find build/lint -path '*/joined/*.cpp')
+  while read -r source; do
+    grep -lF "\"$source\"" "${joined[@]}" || echo "$source"
+  done | sort -u | tr '\n' '\0'
+}
+
 # Headers are checked through the files that include them.
 tidy() {
   # Huge pages spare it a tenth of its time.
   export GLIBC_TUNABLES=glibc.malloc.hugetlb=1:glibc.malloc.top_pad=67108864
+  rm -rf build/lint/{,*/,*/*/}joined
   cmake --preset lint --log-level=WARNING -DPython_EXECUTABLE="$package_python" >/dev/null
   # The CUDA driver and its stand-in need the toolkit's header, and are checked only where built.
   local skipped='*/cuda/*'
@@ -34,19 +44,9 @@ tidy() {
   local each=(xargs -0 -r -I {} -P "${JOBS:-$(nproc)}" "$clang_tidy" --quiet {})
   local as_built=(-p build/lint --extra-arg=-Wno-unknown-warning-option
     --extra-arg=-Wno-ignored-optimization-argument)
-  # Half of a test's time would go into parsing GoogleTest. Only the same version of clang can save that.
-  local as_test=("${as_built[@]}") clang=${clang_tidy/clang-tidy/clang++}
-  if [[ $clang == *clang++-22 ]] && command -v "$clang" >/dev/null; then
-    printf '#include <%s>\n' algorithm filesystem random gmock/gmock.h >build/lint/tests.hpp
-    "$clang" -std=c++20 -DGTEST_HAS_PTHREAD=1 -fpch-instantiate-templates -x c++-header \
-      build/lint/tests.hpp -o build/lint/tests.pch
-    as_test+=(--extra-arg={-O0,-include-pch,"$PWD/build/lint/tests.pch"})
-  fi
   {
     find "$@" \( -name '*.c' -o -name '*.cpp' \) -not -path "$skipped" -not -path "$images" \
-      -not -path 'web/*' -not "${arm[@]}" -not -name '*_test.cpp' -print0 | "${each[@]}" "${as_built[@]}" || local failed=1
-    find "$@" -name '*_test.cpp' -not -path "$skipped" -print0 |
-      "${each[@]}" "${as_test[@]}" || local failed=1
+      -not -path 'web/*' -not "${arm[@]}" | as_compiled | "${each[@]}" "${as_built[@]}" || local failed=1
     find "$@" -name '*.cpp' "${arm[@]}" -print0 |
       "${each[@]}" -- --target=aarch64-linux-gnu -march=armv8.6-a -std=c++20 -Wall -Wextra \
         -Wshadow -I"$PWD/src" -I"$PWD/include" || local failed=1

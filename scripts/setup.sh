@@ -64,7 +64,7 @@ for purpose in "$@"; do
       need_program clang++-22 clang-22
       need_program wasm-ld-22 lld-22
       for package in wasi-libc lib{c++,c++abi,clang-rt}-22-dev-wasm32; do
-        dpkg -s $package >/dev/null 2>&1 || missing+=("$package")
+        dpkg -s "$package" >/dev/null 2>&1 || missing+=("$package")
       done
       ;;
     webgpu | command)

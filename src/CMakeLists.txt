@@ -1,7 +1,8 @@
 # The library is compiled once. `tilemul` is what users link, and exports the C ABI alone.
 # `tilemul_internal` adds the support header, for the command and the tests.
 
-add_library(tilemul_objects OBJECT
+file(GLOB encoders CONFIGURE_DEPENDS formats/descriptors/*.cpp)
+tilemul_join(frame all ${encoders}
   api/boundary.cpp api/context.cpp api/formats.cpp api/matmul.cpp api/packed.cpp api/webgpu.cpp
   core/array.cpp core/buffer.cpp core/call.cpp core/conversion.cpp core/dtypes.cpp
   core/failure.cpp core/overlap.cpp core/packed.cpp core/problem.cpp core/side_arrays.cpp
@@ -14,8 +15,7 @@ add_library(tilemul_objects OBJECT
   cpu/quantized/prepare.cpp cpu/quantized/reader.cpp cpu/quantized/repair.cpp
   cpu/quantized/route.cpp cpu/quantized/mxfp4_layouts.cpp cpu/quantized/side_arrays.cpp
   cpu/quantized/tile.cpp cpu/quantized/worker.cpp)
-file(GLOB encoders CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} formats/descriptors/*.cpp)
-target_sources(tilemul_objects PRIVATE ${encoders})
+add_library(tilemul_objects OBJECT ${frame})
 target_include_directories(tilemul_objects PRIVATE . ${PROJECT_SOURCE_DIR}/include)
 target_compile_definitions(tilemul_objects PRIVATE TILEMUL_VERSION="${PROJECT_VERSION}")
 # The compiler must not choose where to fuse or reorder arithmetic: the bits are a contract.
@@ -83,8 +83,9 @@ include(gpu/CMakeLists.txt)
 
 # WebGPU needs no header or compiler, so it is always built.
 include(webgpu/planner.cmake)
-target_sources(tilemul_objects PRIVATE ${webgpu_planner}
+tilemul_join(webgpu all ${webgpu_planner}
   webgpu/native/device.cpp webgpu/native/library.cpp webgpu/native/open.cpp)
+target_sources(tilemul_objects PRIVATE ${webgpu} ${webgpu_kernels})
 
 add_library(tilemul $<TARGET_OBJECTS:tilemul_objects>)
 add_library(tilemul::tilemul ALIAS tilemul)

@@ -16,40 +16,20 @@ find_package(nlohmann_json REQUIRED)
 include(GoogleTest)
 include(functions.cmake)
 
+tilemul_join(harness all
+  harness/call.cpp harness/gather_regimes.cpp harness/guarded_memory.cpp harness/index.cpp
+  harness/invariance.cpp harness/mxfp4_operand.cpp harness/mxfp4_regimes.cpp harness/operand.cpp
+  harness/random_product.cpp harness/regimes.cpp harness/scaled_operand.cpp harness/thinning.cpp)
+# This arithmetic takes far longer than the library that it checks.
+tilemul_join(arithmetic arithmetic
+  harness/array.cpp harness/byte_operand.cpp harness/gguf.cpp harness/layout.cpp harness/mxfp4.cpp
+  harness/mxfp4_layout.cpp harness/numbers.cpp harness/reference.cpp harness/scaled.cpp)
+set_source_files_properties(${arithmetic} PROPERTIES COMPILE_OPTIONS -O3)
 add_library(tilemul_test_harness STATIC EXCLUDE_FROM_ALL
-  harness/array.cpp
-  harness/byte_operand.cpp
-  harness/call.cpp
-  harness/executors.cpp
-  harness/gather_regimes.cpp
-  harness/gguf.cpp
-  harness/guarded_memory.cpp
-  harness/index.cpp
-  harness/invariance.cpp
-  harness/layout.cpp
-  harness/main.cpp
-  harness/mxfp4.cpp
-  harness/mxfp4_layout.cpp
-  harness/mxfp4_operand.cpp
-  harness/mxfp4_regimes.cpp
-  harness/numbers.cpp
-  harness/operand.cpp
-  harness/random_product.cpp
-  harness/reference.cpp
-  harness/regimes.cpp
-  harness/scaled.cpp
-  harness/scaled_operand.cpp
-  harness/thinning.cpp)
+  ${harness} ${arithmetic} harness/executors.cpp harness/main.cpp)
 target_include_directories(tilemul_test_harness PUBLIC . ${PROJECT_SOURCE_DIR}/include)
 target_link_libraries(tilemul_test_harness PUBLIC GTest::gmock GTest::gtest Threads::Threads)
 target_compile_options(tilemul_test_harness PRIVATE -O1)
-target_precompile_headers(tilemul_test_harness PRIVATE <gtest/gtest.h> <random>)
-# This arithmetic takes far longer than the library that it checks.
-set_source_files_properties(harness/array.cpp harness/byte_operand.cpp harness/gguf.cpp
-                            harness/layout.cpp
-                            harness/mxfp4.cpp harness/mxfp4_layout.cpp harness/numbers.cpp
-                            harness/reference.cpp harness/scaled.cpp
-                            PROPERTIES COMPILE_OPTIONS -O3 SKIP_PRECOMPILE_HEADERS ON)
 
 file(GLOB test_sources CONFIGURE_DEPENDS
      api/*_test.cpp conformance/*_test.cpp core/*_test.cpp cpu/*_test.cpp
@@ -61,19 +41,34 @@ if(CMAKE_CROSSCOMPILING)
   list(FILTER test_sources EXCLUDE REGEX "/(amx.*|partition|plan|scratch|thread_count|tuning)_test.cpp$")
 endif()
 
+# Some tests stay apart: the thread sanitizer and the emulator replace theirs, and one has its own flags.
+set(threaded_tests "")
+foreach(source ${test_sources})
+  file(STRINGS ${source} includes REGEX "^#include <thread>")
+  if(includes)
+    list(APPEND threaded_tests ${source})
+  endif()
+endforeach()
+set(apart ${test_sources})
+list(FILTER apart INCLUDE REGEX "/(amx|golden)_test[.]cpp$")
+list(APPEND apart ${threaded_tests})
+list(REMOVE_ITEM test_sources ${apart})
+tilemul_join(test_sources all_test ${test_sources})
+
 # These are compiled once. The emulators, the simulator and the sanitizers link the same objects.
 add_library(tilemul_test_objects OBJECT EXCLUDE_FROM_ALL harness/gpu_target.cpp harness/targets.cpp
-            ${test_sources})
+            ${test_sources} ${apart})
 target_link_libraries(tilemul_test_objects PUBLIC
   tilemul_test_harness tilemul_internal nlohmann_json::nlohmann_json)
 # Test bodies are not hot, and compile several times faster unoptimised.
 target_compile_options(tilemul_test_objects PRIVATE -O0)
 target_precompile_headers(tilemul_test_objects PRIVATE
   <gmock/gmock.h> <gtest/gtest.h> <tilemul/tilemul.hpp>)
+# These name the clone, so they are kept from the objects that ccache can share with other clones.
+set_source_files_properties(${CMAKE_CURRENT_BINARY_DIR}/joined/tests/gpu/all_test.cpp PROPERTIES
+  COMPILE_DEFINITIONS TILEMUL_SUITES_DIR="${PROJECT_SOURCE_DIR}/bench/suites")
 set_source_files_properties(conformance/golden_test.cpp PROPERTIES COMPILE_DEFINITIONS
   TILEMUL_GOLDEN_FILE="${PROJECT_SOURCE_DIR}/../shared/cases/fusedmatmul-golden.json")
-set_source_files_properties(gpu/plan_test.cpp PROPERTIES COMPILE_DEFINITIONS
-  TILEMUL_SUITES_DIR="${PROJECT_SOURCE_DIR}/bench/suites")
 
 if(wants_cpu OR wants_gpu)
   add_executable(tilemul_tests)

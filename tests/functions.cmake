@@ -1,18 +1,5 @@
 # What the tests' folders share.
 
-# Half of the time of a copy of the library goes into parsing the standard headers. Kernels have
-# flags of their own, and cannot share these. The host's build goes without, so a missing include
-# still shows.
-function(tilemul_precompile_standard_headers target)
-  target_precompile_headers(${target} PRIVATE <algorithm> <array> <atomic> <cmath> <functional>
-                            <memory> <mutex> <numeric> <optional> <span> <sstream> <vector>)
-  get_target_property(kernels ${target} SOURCES)
-  list(FILTER kernels INCLUDE REGEX "(isa|decoders)/")
-  get_target_property(folder ${target} SOURCE_DIR)
-  list(TRANSFORM kernels PREPEND ${folder}/ REGEX "^[^/]")
-  set_source_files_properties(${kernels} TARGET_DIRECTORY ${target} PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
-endfunction()
-
 # One CTest test for each GoogleTest test that matches `filter`.
 function(tilemul_discover_tests program label filter)
   gtest_discover_tests(${program} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 600 NO_PRETTY_VALUES
@@ -48,16 +35,29 @@ function(tilemul_add_tests name program label shards filter)
   endif()
 endfunction()
 
-# One test for each file in the folder. The rest is their environment.
+# Splits the folder's tests by file. Importing PyTorch takes longer than most files, so a few share a
+# process unless they are to be picked by name. The rest is their environment.
 function(tilemul_add_pytest name label folder)
   file(GLOB files CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/${folder}/test_*.py)
   # Tests run side by side, so a thread that spins takes another test's core.
   set(environment OMP_WAIT_POLICY=passive ${ARGN})
+  set(index 0)
+  set(tests "")
   foreach(file ${files})
-    cmake_path(GET file STEM stem)
-    add_test(NAME ${name}.${stem} COMMAND ${Python_EXECUTABLE} -m pytest ${file}
+    math(EXPR shard "${index} % 4")
+    math(EXPR index "${index} + 1")
+    set(test Shard${shard})
+    if(TILEMUL_TEST_BY_NAME)
+      cmake_path(GET file STEM test)
+    endif()
+    list(APPEND tests ${test})
+    list(APPEND files_of_${test} ${file})
+  endforeach()
+  list(REMOVE_DUPLICATES tests)
+  foreach(test ${tests})
+    add_test(NAME ${name}.Pytest.${test} COMMAND ${Python_EXECUTABLE} -m pytest ${files_of_${test}}
              WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
-    set_tests_properties(${name}.${stem} PROPERTIES LABELS ${label} ENVIRONMENT "${environment}" COST 50)
+    set_tests_properties(${name}.Pytest.${test} PROPERTIES LABELS ${label} ENVIRONMENT "${environment}" COST 150)
   endforeach()
 endfunction()
 

@@ -10,7 +10,7 @@ set(site ${PROJECT_BINARY_DIR}/site)
 include(${root}/src/webgpu/planner.cmake)
 file(GLOB checks CONFIGURE_DEPENDS ${root}/src/core/*.cpp ${root}/src/formats/descriptors/*.cpp)
 list(FILTER checks EXCLUDE REGEX "/buffer[.]cpp$")
-add_executable(tilemul bridge.cpp ${checks} ${webgpu_planner}
+add_executable(tilemul bridge.cpp ${checks} ${webgpu_planner} ${webgpu_kernels}
                ${root}/src/api/boundary.cpp ${root}/src/api/matmul.cpp ${root}/src/api/packed.cpp)
 target_include_directories(tilemul PRIVATE ${root}/src ${root}/include)
 target_compile_definitions(tilemul PRIVATE TILEMUL_VERSION="")

@@ -11,9 +11,9 @@
 namespace tilemul::bench {
 namespace {
 
-constexpr double kLeft = 44;
-constexpr double kTop = 52;
-constexpr double kBottom = 236;
+constexpr double kOverviewLeft = 44;
+constexpr double kOverviewTop = 52;
+constexpr double kOverviewBottom = 236;
 constexpr double kGap = 10;
 constexpr double kLineHeight = 13;
 
@@ -49,7 +49,7 @@ std::vector<std::string> notes_of(const Section& section) {
   return notes;
 }
 
-std::string draw(const Group& group, const Axis& axis, double left, double width) {
+std::string draw_group(const Group& group, const Axis& axis, double left, double width) {
   const double step = std::min(24.0, width / static_cast<double>(group.bars.size()));
   const double middle = left + width / 2;
   double x = middle - step * static_cast<double>(group.bars.size()) / 2;
@@ -64,11 +64,11 @@ std::string draw(const Group& group, const Axis& axis, double left, double width
   const Section& section = *group.section;
   const auto letters = static_cast<std::size_t>((width + kGap) / 5.4);
   const std::string name = section.suite.substr(section.suite.rfind('/') + 1);
-  drawn += svg::line(left, kBottom, width, 0, kBaseStroke);
-  drawn += svg::label(middle, kBottom + 16,
+  drawn += svg::line(left, kOverviewBottom, width, 0, kBaseStroke);
+  drawn += svg::label(middle, kOverviewBottom + 16,
                       fmt::format("{:.2f}×", section.standings.back().speedup.value),
                       "text-anchor='middle' font-size='13' font-weight='bold'");
-  double y = kBottom + 30;
+  double y = kOverviewBottom + 30;
   drawn += svg::label(middle, y, abridged(name, letters * 4 / 5), kCentred);
   for (const std::string& note : notes_of(section)) {
     y += kLineHeight;
@@ -92,31 +92,31 @@ std::string overview_chart(const std::vector<Section>& sections, std::string_vie
   }
   if (groups.empty()) return "";
 
-  const Axis axis = Axis::logarithmic(values, kBottom, kTop);
+  const Axis axis = Axis::logarithmic(values, kOverviewBottom, kOverviewTop);
   const auto wins = std::ranges::count_if(values, [](double value) { return value > 1; });
   std::string drawn = svg::label(
-      kLeft, 20,
+      kOverviewLeft, 20,
       fmt::format("tilemul's speed-up over the best peer of each case: faster in {} of {}", wins,
                   count_of(values.size() - 1, "case")),
       "font-size='14' font-weight='bold'");
   drawn +=
-      svg::label(kLeft, 38,
+      svg::label(kOverviewLeft, 38,
                  fmt::format("{}. A bar for each case, losses in orange; geometric means below.",
                              abridged(machine, 72)),
                  "fill='#555'");
   // Many groups widen the picture, so that each has room for its notes.
   const double width =
-      std::max(kChartWidth - kLeft - kGap, 80.0 * static_cast<double>(groups.size()));
-  drawn += axis.rows(kLeft, kLeft + width, Axis::kTimes);
+      std::max(kChartWidth - kOverviewLeft - kGap, 80.0 * static_cast<double>(groups.size()));
+  drawn += axis.rows(kOverviewLeft, kOverviewLeft + width, Axis::kTimes);
   const double step = width / static_cast<double>(groups.size());
   const double gap = std::min(kGap, step / 4);
-  double left = kLeft + gap / 2;
+  double left = kOverviewLeft + gap / 2;
   for (const Group& group : groups) {
-    drawn += draw(group, axis, left, step - gap);
+    drawn += draw_group(group, axis, left, step - gap);
     left += step;
   }
-  return svg::picture(kLeft + width + kGap,
-                      kBottom + 45 + kLineHeight * static_cast<double>(most_notes), drawn);
+  return svg::picture(kOverviewLeft + width + kGap,
+                      kOverviewBottom + 45 + kLineHeight * static_cast<double>(most_notes), drawn);
 }
 
 }  // namespace tilemul::bench

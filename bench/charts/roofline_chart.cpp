@@ -11,10 +11,10 @@
 namespace tilemul::bench {
 namespace {
 
-constexpr double kLeft = 60;
-constexpr double kRight = kChartWidth - 20;
-constexpr double kTop = 46;
-constexpr double kBottom = 350;
+constexpr double kRooflineLeft = 60;
+constexpr double kRooflineRight = kChartWidth - 20;
+constexpr double kRooflineTop = 46;
+constexpr double kRooflineBottom = 350;
 
 // Rates and ceilings are in billions per second.
 struct Point {
@@ -55,7 +55,7 @@ std::string roof(const Axis& across, const Axis& up, double peak, double bandwid
     drawn += fmt::format("{:.1f},{:.1f} ", across.at(intensity),
                          up.at(std::min(peak, intensity * bandwidth)));
   }
-  const double x = highest ? kLeft - 4 : kChartWidth / 2;
+  const double x = highest ? kRooflineLeft - 4 : kChartWidth / 2;
   return drawn + "'/>\n" + svg::line(x, 30, 22, 0, stroke) +
          svg::label(x + 28, 34,
                     fmt::format("{} ceilings of any case: {}, {}", highest ? "highest" : "lowest",
@@ -78,19 +78,19 @@ std::string roofline_chart(const Section& section) {
     intensities.push_back(point.intensity);
     rates.push_back(point.rate);
   }
-  const Axis across = Axis::logarithmic(intensities, kLeft, kRight);
-  const Axis up = Axis::logarithmic(rates, kBottom, kTop);
+  const Axis across = Axis::logarithmic(intensities, kRooflineLeft, kRooflineRight);
+  const Axis up = Axis::logarithmic(rates, kRooflineBottom, kRooflineTop);
 
   std::string drawn = legend(section.peers, true);
-  drawn += across.columns(kTop, kBottom) + up.rows(kLeft, kRight);
-  drawn += svg::label((kLeft + kRight) / 2, kBottom + 32, "operations per byte of the operands",
-                      kCentred);
-  drawn += upright_title(14, (kTop + kBottom) / 2, "G operations/s");
+  drawn += across.columns(kRooflineTop, kRooflineBottom) + up.rows(kRooflineLeft, kRooflineRight);
+  drawn += svg::label((kRooflineLeft + kRooflineRight) / 2, kRooflineBottom + 32,
+                      "operations per byte of the operands", kCentred);
+  drawn += upright_title(14, (kRooflineTop + kRooflineBottom) / 2, "G operations/s");
   drawn += roof(across, up, most_peak.peak, fastest.bandwidth, true);
   drawn += roof(across, up, least_peak.peak, slowest.bandwidth, false);
   for (const Point& point : points)
     drawn += mark(across.at(point.intensity), up.at(point.rate), point.contender, point.tooltip);
-  return svg::picture(kChartWidth, kBottom + 42, drawn);
+  return svg::picture(kChartWidth, kRooflineBottom + 42, drawn);
 }
 
 }  // namespace tilemul::bench

@@ -11,9 +11,9 @@
 namespace tilemul::bench {
 namespace {
 
-constexpr double kLeft = 290;
-constexpr double kRight = kChartWidth - 20;
-constexpr double kTop = 44;
+constexpr double kSpeedupLeft = 290;
+constexpr double kSpeedupRight = kChartWidth - 20;
+constexpr double kSpeedupTop = 44;
 constexpr std::size_t kNameLetters = 42;
 
 std::string draw_row(const Section& section, const CaseResult& result, const Axis& axis, double top,
@@ -22,12 +22,13 @@ std::string draw_row(const Section& section, const CaseResult& result, const Axi
   const Status status = result.own().status;
   const bool lost = status != Status::ok || (!peers.empty() && peers.front().speedup.value <= 1);
   const double baseline = top + height / 2 + 4;
-  std::string drawn = svg::line(0, top + height, kRight, 0, kGridStroke);
-  drawn += fmt::format(
-      "<g fill='{}'>{}{}</g>\n", lost ? kLossColour : "#222", svg::tooltip(result.problem.name),
-      svg::label(kLeft - 8, baseline, abridged(result.problem.name, kNameLetters), kRightAligned));
+  std::string drawn = svg::line(0, top + height, kSpeedupRight, 0, kGridStroke);
+  drawn += fmt::format("<g fill='{}'>{}{}</g>\n", lost ? kLossColour : "#222",
+                       svg::tooltip(result.problem.name),
+                       svg::label(kSpeedupLeft - 8, baseline,
+                                  abridged(result.problem.name, kNameLetters), kRightAligned));
   if (peers.empty()) {
-    return drawn + svg::label(kLeft + 4, baseline,
+    return drawn + svg::label(kSpeedupLeft + 4, baseline,
                               status == Status::ok ? "no peer finished"
                                                    : fmt::format("tilemul: {}", name_of(status)),
                               "font-style='italic'");
@@ -61,16 +62,16 @@ std::string speedup_chart(const Section& section) {
   if (values.empty()) return "";
   values.push_back(1);
 
-  const Axis axis = Axis::logarithmic(values, kLeft, kRight);
+  const Axis axis = Axis::logarithmic(values, kSpeedupLeft, kSpeedupRight);
   const double row_height = 13 + 5 * static_cast<double>(section.peers.size());
   const double height = row_height * static_cast<double>(section.results.size());
   std::string drawn = legend(section.peers, false);
-  drawn += fmt::format("<path d='M{} {}H{:.1f}v{}H{}z' fill='#fdf1e8'/>\n", kLeft, kTop, axis.at(1),
-                       height, kLeft);
+  drawn += fmt::format("<path d='M{} {}H{:.1f}v{}H{}z' fill='#fdf1e8'/>\n", kSpeedupLeft,
+                       kSpeedupTop, axis.at(1), height, kSpeedupLeft);
   // It may be taller than the screen, so both ends have the labels.
-  drawn += axis.columns(kTop - 21, kTop - 21, Axis::kTimes) +
-           axis.columns(kTop, kTop + height, Axis::kTimes);
-  double top = kTop;
+  drawn += axis.columns(kSpeedupTop - 21, kSpeedupTop - 21, Axis::kTimes) +
+           axis.columns(kSpeedupTop, kSpeedupTop + height, Axis::kTimes);
+  double top = kSpeedupTop;
   for (const CaseResult& result : section.results) {
     drawn += draw_row(section, result, axis, top, row_height);
     top += row_height;

@@ -19,10 +19,10 @@ constexpr double kCellWidth = 520;
 constexpr double kCellHeight = 250;
 
 // The area inside a panel's axes.
-constexpr double kLeft = 52;
-constexpr double kTop = 30;
-constexpr double kWidth = 448;
-constexpr double kHeight = 180;
+constexpr double kPanelLeft = 52;
+constexpr double kPanelTop = 30;
+constexpr double kPanelWidth = 448;
+constexpr double kPanelHeight = 180;
 
 using svg::label;
 using svg::line;
@@ -42,7 +42,8 @@ double gigaflops(const SweptSeries& result, std::size_t point) {
 
 // Sizes are evenly spaced whatever their values, so that 2^p - 1, 2^p and 2^p + 1 stay apart.
 double x_of(const Series& series, std::size_t point) {
-  return kWidth * (static_cast<double>(point) + 0.5) / static_cast<double>(series.sizes.size());
+  return kPanelWidth * (static_cast<double>(point) + 0.5) /
+         static_cast<double>(series.sizes.size());
 }
 
 std::string size_ticks(const Series& series) {
@@ -50,9 +51,9 @@ std::string size_ticks(const Series& series) {
   for (std::size_t point = 0; point < series.sizes.size(); ++point) {
     const auto size = static_cast<std::uint64_t>(series.sizes[point]);
     if (series.axis == SweptAxis::m ? size % 8 != 0 : !std::has_single_bit(size)) continue;
-    svg += grid_column(x_of(series, point), 0, kHeight, std::to_string(size));
+    svg += grid_column(x_of(series, point), 0, kPanelHeight, std::to_string(size));
   }
-  return svg + label(kWidth / 2, kHeight + 30, name_of(series.axis), kCentred);
+  return svg + label(kPanelWidth / 2, kPanelHeight + 30, name_of(series.axis), kCentred);
 }
 
 std::string curve(const SweptSeries& result, const Axis& rates) {
@@ -81,20 +82,20 @@ std::string draw(const Panel& panel) {
       highest = std::max(highest, gigaflops(*result, point));
     }
   }
-  const Axis rates = Axis::from_zero(highest, kHeight, 0);
+  const Axis rates = Axis::from_zero(highest, kPanelHeight, 0);
   const Series& first = panel.front()->series;
   std::string svg = label(0, -9, fmt::format("{} {}", name_of(first.type), first.shape()),
                           "font-size='13' font-weight='bold'");
   svg += size_ticks(first);
-  svg += rates.rows(0, kWidth) + upright_title(-36, kHeight / 2, "GFLOP/s");
+  svg += rates.rows(0, kPanelWidth) + upright_title(-36, kPanelHeight / 2, "GFLOP/s");
   for (const SweptSeries* result : panel) svg += curve(*result, rates);
   return svg;
 }
 
 std::string header(std::string_view conditions) {
-  std::string svg = label(kLeft, 26, "tilemul sweep", "font-size='17' font-weight='bold'") +
-                    label(kLeft, 46, conditions);
-  double x = kLeft;
+  std::string svg = label(kPanelLeft, 26, "tilemul sweep", "font-size='17' font-weight='bold'") +
+                    label(kPanelLeft, 46, conditions);
+  double x = kPanelLeft;
   for (const Arrangement arrangement : kArrangements) {
     svg += line(x, 64, 20, 0,
                 fmt::format("stroke='{}' stroke-width='3'",
@@ -129,8 +130,8 @@ std::string sweep_plot(const std::vector<SweptSeries>& results, std::string_view
   for (std::size_t index = 0; index < panels.size(); ++index) {
     const std::size_t row = index / columns;
     svg += fmt::format("<g transform='translate({} {})'>\n{}</g>\n",
-                       kLeft + kCellWidth * static_cast<double>(index % columns),
-                       kHeaderHeight + kTop + kCellHeight * static_cast<double>(row),
+                       kPanelLeft + kCellWidth * static_cast<double>(index % columns),
+                       kHeaderHeight + kPanelTop + kCellHeight * static_cast<double>(row),
                        draw(panels[index]));
   }
   return svg::picture(std::max(kLeastWidth, kCellWidth * static_cast<double>(columns)),

@@ -15,7 +15,6 @@ using namespace std::string_view_literals;
 
 constexpr std::string_view kSpace = " \t\n\r";
 constexpr std::size_t kMaxLines = 4'000'000;
-constexpr std::size_t kNone = std::string_view::npos;
 
 bool is_joiner(char letter) {
   return letter == '_' || letter == '-' || letter == ' ' || letter == '\t';

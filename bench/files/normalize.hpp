@@ -10,6 +10,8 @@
 
 namespace tilemul::bench {
 
+inline constexpr std::size_t kNone = std::string_view::npos;
+
 // UTF-8 with \n line ends and plain spaces, from UTF-8 or marked UTF-16 with any line ends. Other
 // bytes become U+FFFD. It drops byte-order marks, and the | bars round lines that were pasted from
 // a web page.

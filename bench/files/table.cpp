@@ -13,7 +13,6 @@ namespace {
 constexpr std::size_t kMaxTitleLines = 1000;
 constexpr std::size_t kMaxRows = 400'000;
 constexpr std::size_t kMaxColumns = 16384;  // as many as a spreadsheet has
-constexpr std::size_t kNone = std::string_view::npos;
 
 bool is_digits(std::string_view text) {
   return !text.empty() && text.find_first_not_of("0123456789") == kNone;

@@ -8,7 +8,6 @@ namespace tilemul::bench {
 namespace {
 
 constexpr std::size_t kMaxWords = 1'000'000;
-constexpr std::size_t kNone = std::string_view::npos;
 
 // Editors curl quotes.
 std::size_t quote_length(std::string_view text) {

@@ -19,7 +19,7 @@ constexpr std::array<std::int64_t, 4> kDepths{2048, 4096, 4608, 8192};
 constexpr double kLeastSpeed = 0.97;
 constexpr std::size_t kFewestRounds = 6;
 constexpr std::size_t kMostRounds = 24;
-constexpr double kTurnSeconds = 5e-3;
+constexpr double kLayerTurnSeconds = 5e-3;
 
 void add_layers(const std::string& type, GemmSize size, std::vector<Case>& layers) {
   const auto name = [&](const char* variant) {
@@ -78,7 +78,8 @@ PackingGain measure_packing(const Context& context, const Case& layer) {
   std::array products{product(true), product(false)};
   double slowest = 0;
   for (TilemulProduct& each : products) slowest = std::max(slowest, seconds_per_call(each, 1));
-  const auto calls = std::max<std::int64_t>(static_cast<std::int64_t>(kTurnSeconds / slowest), 1);
+  const auto calls =
+      std::max<std::int64_t>(static_cast<std::int64_t>(kLayerTurnSeconds / slowest), 1);
   return compare_packing(
       [&](std::size_t point) { return seconds_per_call(products.at(point), calls); });
 }

@@ -7,7 +7,7 @@
 namespace tilemul::bench {
 namespace {
 
-std::int64_t read_size(const Json& value) {
+std::int64_t attention_size(const Json& value) {
   if (value.integer() < 1) value.reject("at least 1");
   return value.integer();
 }
@@ -22,10 +22,10 @@ bool is_first_of(const Json& value, std::string_view first, std::string_view sec
 
 // [kv_heads, 1, length, head_size]: the positions in use, of a buffer with room for more.
 Tensor read_cache(const Settings& settings) {
-  const std::int64_t heads = read_size(settings.at("kv_heads"));
-  const std::int64_t head_size = read_size(settings.at("head_size"));
-  const std::int64_t length = read_size(settings.at("length"));
-  const std::int64_t capacity = read_size(settings.at("capacity"));
+  const std::int64_t heads = attention_size(settings.at("kv_heads"));
+  const std::int64_t head_size = attention_size(settings.at("head_size"));
+  const std::int64_t length = attention_size(settings.at("length"));
+  const std::int64_t capacity = attention_size(settings.at("capacity"));
   if (capacity < length) {
     settings.at("capacity").reject(fmt::format("at least the length, {}", length));
   }
@@ -38,7 +38,7 @@ Tensor read_cache(const Settings& settings) {
   return cache;
 }
 
-Case read(const Json& entry, const Json& document) {
+Case read_attention(const Json& entry, const Json& document) {
   const Settings settings(entry, document, "product",
                           {"name", "tag", "product", "kv_heads", "group", "head_size", "length",
                            "capacity", "order", "dtype"});
@@ -47,7 +47,7 @@ Case read(const Json& entry, const Json& document) {
   const std::int64_t length = result.b.shape[2];
   const std::int64_t head_size = result.b.shape[3];
   const bool scores = is_first_of(settings.at("product"), "scores", "values");
-  result.a.shape = {result.b.shape[0], read_size(settings.at("group")), 1,
+  result.a.shape = {result.b.shape[0], attention_size(settings.at("group")), 1,
                     scores ? head_size : length};
   if (scores) {
     result.b.trans = true;
@@ -66,7 +66,7 @@ Case read(const Json& entry, const Json& document) {
 bool read_attention_list(const Json& document, Listing& listing) {
   if (!document.is_object() || !document.find("attention")) return false;
   listing.add_named(document.at("attention").items(),
-                    [&](const Json& entry) { return read(entry, document); });
+                    [&](const Json& entry) { return read_attention(entry, document); });
   return true;
 }
 

@@ -10,7 +10,6 @@
 namespace tilemul::bench {
 namespace {
 
-constexpr std::size_t kNone = std::string::npos;
 constexpr std::size_t kMaxRank = 12;  // oneDNN's
 
 constexpr std::array kApplied{"dt",      "cfg",   "stag",    "wtag",       "dtag",

@@ -79,7 +79,7 @@ void add_command(Options options, bool rocblas, std::size_t line, Listing& listi
   add_gemm(Json::of_fields({options.begin(), options.end()}, line), blas_convention(""), listing);
 }
 
-struct Command {
+struct BenchCommand {
   std::size_t start = 0;  // of the program's name
   std::size_t options = 0;
   std::size_t line = 0;
@@ -87,9 +87,9 @@ struct Command {
 };
 
 // By plain search: a log's prefixes have quotes and # signs that mean nothing to a shell.
-std::vector<Command> find_commands(std::string_view lower) {
+std::vector<BenchCommand> find_commands(std::string_view lower) {
   constexpr std::string_view kSuffix = "-bench";
-  std::vector<Command> commands;
+  std::vector<BenchCommand> commands;
   std::size_t line = 1;
   std::size_t counted = 0;
   std::size_t line_start = 0;
@@ -121,20 +121,20 @@ bool gives_shape(const Word& word) {
 
 bool read_blas_log(std::string_view text, Listing& listing) {
   const std::string lower = lower_case(text);
-  const std::vector<Command> commands = find_commands(lower);
-  const auto words_of = [&](const Command& command) {
+  const std::vector<BenchCommand> commands = find_commands(lower);
+  const auto words_of = [&](const BenchCommand& command) {
     const std::size_t end = &command == &commands.back() ? text.size() : (&command + 1)->start;
     const std::size_t length = end - std::min(end, command.options);
     WordLines lines(text.substr(command.options, length), command.line);
     return lines.next().value_or(std::vector<Word>{});
   };
   // The title of another format may name the program too.
-  const auto has_shape = [&](const Command& command) {
+  const auto has_shape = [&](const BenchCommand& command) {
     const std::vector<Word> words = words_of(command);
     return !command.commented && std::any_of(words.begin(), words.end(), gives_shape);
   };
   if (std::none_of(commands.begin(), commands.end(), has_shape)) return false;
-  for (const Command& command : commands) {
+  for (const BenchCommand& command : commands) {
     if (!has_shape(command)) {
       listing.note(fmt::format("line {} is taken for a remark", command.line));
       continue;

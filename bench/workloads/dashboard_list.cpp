@@ -54,7 +54,7 @@ Case read_floats(const Json& problem, Type type) {
   return gemm_case("", type, size, trans_a, is_transposed(problem, "tB", 1));
 }
 
-Case read(const Json& entry) {
+Case read_kernel(const Json& entry) {
   const std::string kind = entry.text_or("kernelType", "gemm");
   if (fold(kind) != "gemm") fail<Unsupported>("the kernel type \"{}\" is not gemm", kind);
   const Json problem = entry.at("problem");
@@ -71,7 +71,7 @@ Case read(const Json& entry) {
 
 bool read_dashboard_list(const Json& document, Listing& listing) {
   const std::vector<Json> entries = one_or_many(document, {"problem"});
-  listing.add_named(entries, read);
+  listing.add_named(entries, read_kernel);
   return !entries.empty();
 }
 

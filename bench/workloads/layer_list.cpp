@@ -11,7 +11,7 @@ double read_bound(const Json& value) {
   return bound;
 }
 
-Case read(const Json& entry, const Json& document) {
+Case read_layer(const Json& entry, const Json& document) {
   const Settings layer(entry, document, "layer",
                        {"name", "tag", "M", "N", "K", "dtype", "layout", "quantize_a", "cold",
                         "scored", "tolerance"});
@@ -36,7 +36,7 @@ Case read(const Json& entry, const Json& document) {
 bool read_layer_list(const Json& document, Listing& listing) {
   if (!document.is_object() || !document.find("layers")) return false;
   listing.add_named(document.at("layers").items(),
-                    [&](const Json& entry) { return read(entry, document); });
+                    [&](const Json& entry) { return read_layer(entry, document); });
   return true;
 }
 

@@ -133,7 +133,7 @@ std::optional<Metric> read_metric(const Json& entry, Variables& variables) {
   return std::nullopt;
 }
 
-Case read(const Json& entry, const Json& document) {
+Case read_operator(const Json& entry, const Json& document) {
   if (entry.flag_or("expectError", false)) fail<Unsupported>("it tests an error");
   Case problem;
   Variables variables;
@@ -166,7 +166,7 @@ bool read_operator_file(const Json& document, Listing& listing) {
   const bool has_cases = document.is_object() && document.find("cases");
   const std::vector<Json> entries =
       has_cases ? document.at("cases").items() : one_or_many(document, {"inputs"});
-  listing.add_named(entries, [&](const Json& entry) { return read(entry, document); });
+  listing.add_named(entries, [&](const Json& entry) { return read_operator(entry, document); });
   return has_cases || !entries.empty();
 }
 

@@ -12,7 +12,6 @@ namespace tilemul::bench {
 namespace {
 
 using Words = std::vector<std::string>;
-constexpr std::size_t kNone = std::string::npos;
 constexpr std::size_t kLongestLine = 4096;
 
 // A line, without the addresses and times that differ between its repeats. Its first word is "mkl"
@@ -154,7 +153,7 @@ Case onednn_case(const Call& call, Listing& listing) {
   return problem;
 }
 
-Case case_of(const Call& call, Listing& listing) try {
+Case logged_case(const Call& call, Listing& listing) try {
   if (call[0] == "onednn") return onednn_case(call, listing);
   const Json fields = Json::of_fields(mkl_fields(call), 0);
   listing.note("MKL prints neither alpha nor beta, so they are taken as 1 and 0");
@@ -194,7 +193,7 @@ bool read_verbose_log(std::string_view text, Listing& listing) {
     listing.add(
         Json::of_fields({}, entry->second.line), "",
         [&](const Json& /*entry*/) {
-          Case problem = case_of(call, listing);
+          Case problem = logged_case(call, listing);
           problem.calls = entry->second.count;
           return problem;
         },

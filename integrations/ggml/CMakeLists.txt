@@ -13,9 +13,10 @@ else()
 endif()
 
 # It holds its own copy of the library, and calls only its C ABI.
-add_library(ggml-tilemul MODULE
+tilemul_join(sources all
   buffer.cpp hooks.cpp host.cpp operations.cpp pages.cpp plugin.cpp settings.cpp team.cpp views.cpp
-  weight.cpp $<TARGET_OBJECTS:tilemul_objects>)
+  weight.cpp)
+add_library(ggml-tilemul MODULE ${sources} $<TARGET_OBJECTS:tilemul_objects>)
 target_include_directories(ggml-tilemul PRIVATE ${PROJECT_SOURCE_DIR}/include)
 target_link_libraries(ggml-tilemul PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 # ggml closes a backend that it does not keep, but has pointers into this one from the start.

@@ -1,10 +1,10 @@
 # The execution provider for ONNX Runtime. It needs nothing of ONNX Runtime's to build. It holds its
 # own copy of the library, and calls only its C ABI.
-add_library(tilemul-onnxruntime MODULE
+tilemul_join(sources all
   activation.cpp claim.cpp graph.cpp group.cpp kernels.cpp operation.cpp plugin.cpp product.cpp
-  settings.cpp tensors.cpp weights.cpp $<TARGET_OBJECTS:tilemul_objects>)
+  settings.cpp tensors.cpp weights.cpp)
+add_library(tilemul-onnxruntime MODULE ${sources} $<TARGET_OBJECTS:tilemul_objects>)
 target_include_directories(tilemul-onnxruntime PRIVATE ${PROJECT_SOURCE_DIR}/include)
-target_precompile_headers(tilemul-onnxruntime PRIVATE <functional> <map> <set> <tilemul/tilemul.hpp>)
 target_link_libraries(tilemul-onnxruntime PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 # The library's handlers for fork and for threads' ends must outlive the provider's registration.
 target_link_options(tilemul-onnxruntime PRIVATE

@@ -37,6 +37,6 @@ struct DType {
 };
 
 // By number.
-extern const std::span<const DType> kDTypes;
+extern constinit const std::span<const DType> kDTypes;
 
 }  // namespace tilemul::core

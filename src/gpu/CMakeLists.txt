@@ -1,8 +1,9 @@
 # Included by src/CMakeLists.txt. The planner and the backend are always built, and each vendor's
 # driver and kernels where its compiler is found.
-target_sources(tilemul_objects PRIVATE
+tilemul_join(planner all
   gpu/backend.cpp gpu/estimate.cpp gpu/execute.cpp gpu/kernel.cpp gpu/mx_operand.cpp gpu/operands.cpp
   gpu/plan.cpp gpu/plan_cache.cpp gpu/slices.cpp gpu/weight_copies.cpp gpu/wgmma_launch.cpp)
+target_sources(tilemul_objects PRIVATE ${planner})
 
 set(image_dir ${CMAKE_CURRENT_BINARY_DIR}/gpu/images)
 file(MAKE_DIRECTORY ${image_dir})

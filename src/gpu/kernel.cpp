@@ -38,7 +38,7 @@ constexpr Kernel wgmma(const char* name, const char* plain_name) {
 }
 
 template <class Shape>
-constexpr Kernel mx(const char* name, Family family) {
+constexpr Kernel mx_kernel(const char* name, Family family) {
   Kernel kernel = tiled<Shape>(name, family, true);
   kernel.pieces = Shape::kPieces;
   return kernel;
@@ -58,12 +58,14 @@ constexpr Kernel mx(const char* name, Family family) {
   tiled<FmaShape<rows, columns>>("fma_" #rows "x" #columns, Family::fma),
 #define TILEMUL_MMA(rows, columns) \
   tiled<MmaShape<rows, columns>>("mma_" #rows "x" #columns, Family::mma),
-#define TILEMUL_MX(name, ...) mx<MxShape<MxSizes __VA_ARGS__>>(#name, Family::mx),
+#define TILEMUL_MX(name, ...) mx_kernel<MxShape<MxSizes __VA_ARGS__>>(#name, Family::mx),
 #define TILEMUL_MFMA(rows, columns)                                                    \
   tiled<MfmaShape<rows, columns, 4>>("mfmaf32_" #rows "x" #columns, Family::mfma_f32), \
       tiled<MfmaShape<rows, columns, 2>>("mfma_" #rows "x" #columns, Family::mfma),
-#define TILEMUL_MFMA_MX(name, ...) mx<MxShape<amd_sizes(__VA_ARGS__)>>(#name, Family::mfma_mx),
-#define TILEMUL_MFMA_FP4(name, ...) mx<MxShape<fp4_sizes(__VA_ARGS__)>>(#name, Family::mfma_fp4),
+#define TILEMUL_MFMA_MX(name, ...) \
+  mx_kernel<MxShape<amd_sizes(__VA_ARGS__)>>(#name, Family::mfma_mx),
+#define TILEMUL_MFMA_FP4(name, ...) \
+  mx_kernel<MxShape<fp4_sizes(__VA_ARGS__)>>(#name, Family::mfma_fp4),
 #define TILEMUL_WGMMA(rows, columns) \
   wgmma<rows, columns>("wgmma_" #rows "x" #columns, "wgmma_" #rows "x" #columns "_plain"),
 // NOLINTEND(bugprone-macro-parentheses)

@@ -4,13 +4,13 @@ target_link_libraries(tilemul_mock_peer PRIVATE tilemul_bench)
 target_compile_options(tilemul_mock_peer PRIVATE -O0)
 
 file(GLOB sources CONFIGURE_DEPENDS *_test.cpp)
-add_library(tilemul_bench_test_objects OBJECT ${sources} fuzz_readers.cpp)
+list(FILTER sources EXCLUDE REGEX "/many_cores_test[.]cpp$")
+tilemul_join(sources all ${sources})
+add_library(tilemul_bench_test_objects OBJECT ${sources} fuzz_readers.cpp many_cores_test.cpp)
 target_link_libraries(tilemul_bench_test_objects PUBLIC tilemul_bench GTest::gmock GTest::gtest_main)
 target_compile_options(tilemul_bench_test_objects PRIVATE -O0)
-target_precompile_headers(tilemul_bench_test_objects PRIVATE <gmock/gmock.h> <filesystem> <fstream>)
 # This one searches grids, which takes minutes unoptimised.
-set_source_files_properties(many_cores_test.cpp PROPERTIES
-  COMPILE_OPTIONS -O1 SKIP_PRECOMPILE_HEADERS ON)
+set_source_files_properties(many_cores_test.cpp PROPERTIES COMPILE_OPTIONS -O1)
 target_compile_definitions(tilemul_bench_test_objects PRIVATE
   TILEMUL_COMMAND="$<TARGET_FILE:tilemul_command>"
   TILEMUL_MOCK_PEER="$<TARGET_FILE:tilemul_mock_peer>"

@@ -15,7 +15,7 @@ namespace {
 using testing::ElementsAre;
 using testing::HasSubstr;
 
-Case small_case(const std::string& settings) {
+Case small_attention(const std::string& settings) {
   constexpr const char* kDefaults =
       R"("product": "values", "order": "heads_first", "dtype": "f16", "kv_heads": 2, "group": 3,
          "head_size": 4, "length": 5, "capacity": 7)";
@@ -47,13 +47,13 @@ TEST(Attention, SuiteHasBothProductsInBothOrdersOnPartOfAnF16Cache) {
 }
 
 TEST(Attention, CacheIsAViewWhoseGapsAreNotCountedAsWork) {
-  const Case problem = small_case("");
+  const Case problem = small_attention("");
   EXPECT_THAT(problem.b.shape, ElementsAre(2, 1, 5, 4));
   EXPECT_THAT(problem.b.strides, ElementsAre(28, 0, 4, 1));
   EXPECT_THAT(problem.y.shape, ElementsAre(2, 3, 1, 4));
   EXPECT_EQ(problem.b.bytes(), (28 + 20) * 2);
   EXPECT_EQ(operand_bytes(problem), 30 * 4 + 40 * 2 + 24 * 4);
-  EXPECT_THAT(small_case(R"("order": "Positions-First")").b.strides, ElementsAre(4, 0, 8, 1));
+  EXPECT_THAT(small_attention(R"("order": "Positions-First")").b.strides, ElementsAre(4, 0, 8, 1));
 }
 
 TEST(Attention, MistakesAreNamed) {
@@ -64,7 +64,7 @@ TEST(Attention, MistakesAreNamed) {
            {R"("product": "keys")", "should be scores or values"},
            {R"("capacity": 4000000000000000000)", "overflows"},
            {R"("heads": 4)", "no setting \"heads\""}}) {
-    EXPECT_THAT([&] { small_case(mistake.first); },
+    EXPECT_THAT([&] { small_attention(mistake.first); },
                 testing::ThrowsMessage<InputError>(HasSubstr(mistake.second)));
   }
 }
@@ -88,10 +88,10 @@ std::string fault_with(const Case& problem, std::int64_t head_stride,
 }
 
 TEST(Attention, ReadingTheCacheAsDenseFailsTheCheck) {
-  const Case heads_first = small_case("");
+  const Case heads_first = small_attention("");
   EXPECT_EQ(fault_with(heads_first, 28, 4), "");
   EXPECT_THAT(fault_with(heads_first, 20, 4), HasSubstr("Y[1, 0, 0, 0] is "));
-  const Case positions_first = small_case(R"("order": "positions_first")");
+  const Case positions_first = small_attention(R"("order": "positions_first")");
   EXPECT_EQ(fault_with(positions_first, 4, 8), "");
   EXPECT_THAT(fault_with(positions_first, 20, 4), HasSubstr("Y[0, 0, 0, 0] is "));
 }

@@ -94,7 +94,8 @@ TEST(BlockStorage, ShuffledLayoutsHaveTheirPublishedOffsets) {
 }
 
 // Y as a contender that quantises A in this way would write it.
-std::vector<std::byte> product(Case problem, const Operands& operands, Quantization quantize_a) {
+std::vector<std::byte> bf16_product(Case problem, const Operands& operands,
+                                    Quantization quantize_a) {
   problem.quantize_a = quantize_a;
   const Reference reference(problem, operands);
   std::vector<std::byte> y(problem.y.bytes());
@@ -142,7 +143,7 @@ TEST(Mxfp4Reference, EachQuantizationPassesItsOwnCheckAndNoOther) {
     problem.quantize_a = asked;
     const Reference reference(problem, operands);
     for (const Quantization done : kQuantizations) {
-      const Verdict verdict = reference.check(product(problem, operands, done), {});
+      const Verdict verdict = reference.check(bf16_product(problem, operands, done), {});
       EXPECT_EQ(verdict.fault.empty(), done == asked) << name_of(done) << " for " << name_of(asked);
     }
   }

@@ -120,7 +120,7 @@ class Trial {
   Operands operands_;
 };
 
-float honest(const float* row, const float* column, std::int64_t k) {
+float honest_result(const float* row, const float* column, std::int64_t k) {
   return row[k] * column[k];
 }
 
@@ -129,10 +129,10 @@ TEST(Reference, CatchesOneTermThatIsMissingRepeatedOrMisplaced) {
     SCOPED_TRACE(name_of(type));
     constexpr std::int64_t kLast = 18943;
     const Trial trial(gemm_case("", type, {5, 7, kLast + 1}, false, true));
-    EXPECT_EQ(trial.fault_with(honest), "");
+    EXPECT_EQ(trial.fault_with(honest_result), "");
     for (const float weight : {0.0F, 2.0F}) {
       EXPECT_THAT(trial.fault_with([&](auto* row, auto* column, std::int64_t k) {
-        return honest(row, column, k) * (k == kLast ? weight : 1);
+        return honest_result(row, column, k) * (k == kLast ? weight : 1);
       }),
                   HasSubstr("but should be"));
     }
@@ -154,21 +154,21 @@ TEST(Reference, HoldsAContenderToTheArithmeticThatItDeclares) {
   Case deep = gemm_case("", Type::f32, {1, 1, 1 << 20}, false, true);
   deep.a.fill = Uniform{1};
   deep.b.fill = Uniform{2};
-  EXPECT_EQ(Trial(deep).fault_with(honest, {}), "");
-  EXPECT_NE(Trial(deep).fault_with(honest, kBlocked), "");
+  EXPECT_EQ(Trial(deep).fault_with(honest_result, {}), "");
+  EXPECT_NE(Trial(deep).fault_with(honest_result, kBlocked), "");
 }
 
 TEST(Reference, AllowsForMatrixCoresAndStillCatchesAMissingTerm) {
   constexpr std::int64_t kDepth = 8192;
   constexpr Arithmetic kOnAGpu{.blocked_sums = true, .matrix_cores = true};
   const auto truncated = [](const float* row, const float* column, std::int64_t k) {
-    return honest(row, column, k) * (1 - kDepth * 1e-8F);
+    return honest_result(row, column, k) * (1 - kDepth * 1e-8F);
   };
   for (const Type type : {Type::f16, Type::f32}) {
     Case problem = gemm_case("", type, {9, 16, kDepth}, false, true);
     EXPECT_NE(Trial(problem).fault_with(
                   [](auto* row, auto* column, std::int64_t k) {
-                    return k == 0 ? 0 : honest(row, column, k);
+                    return k == 0 ? 0 : honest_result(row, column, k);
                   },
                   kOnAGpu),
               "");
@@ -183,12 +183,12 @@ TEST(Reference, AllowsForMatrixCoresAndStillCatchesAMissingTerm) {
 TEST(Reference, AllowsForRepeatedTermsOverflowAndNaN) {
   Case problem = gemm_case("", Type::f32, {2, 2, 8192}, false, true);
   problem.a.fill = problem.b.fill = Cycle{{0.1F}};
-  EXPECT_EQ(Trial(problem).fault_with(honest), "");
+  EXPECT_EQ(Trial(problem).fault_with(honest_result), "");
 
   problem = gemm_case("", Type::f16, {2, 2, 2}, false, true);
   problem.a.fill = Cycle{{300, 300, NAN, 1}};
   problem.b.fill = Cycle{{300}};
-  EXPECT_EQ(Trial(problem).fault_with(honest), "");
+  EXPECT_EQ(Trial(problem).fault_with(honest_result), "");
   EXPECT_THAT(Trial(problem).fault_with([](auto*, auto*, std::int64_t) { return 1e9F; }),
               HasSubstr("Y[1, 0] is inf, but should be nan"));
 }

@@ -49,7 +49,7 @@ std::string replaced(std::string text, const std::string& from, const std::strin
   return text;
 }
 
-std::string refusal_of(const std::string& text) {
+std::string refusal_of_text(const std::string& text) {
   try {
     parse_workload("file.txt", text);
   } catch (const InputError& error) {
@@ -218,7 +218,7 @@ TEST(Readers, RefusalsGiveFilePlaceAndCause) {
       {replaced(kLayers, "0.25", "NaN"), "should be finite and not negative"},
   };
   for (const auto& [text, cause] : refusals) {
-    EXPECT_THAT(refusal_of(text), AllOf(testing::StartsWith("file.txt: "), HasSubstr(cause)));
+    EXPECT_THAT(refusal_of_text(text), AllOf(testing::StartsWith("file.txt: "), HasSubstr(cause)));
   }
 }
 
@@ -230,7 +230,7 @@ TEST(Readers, DamagedFilesAreReadOrRefused) {
     std::string text = trial % 2 == 0 ? kOperator : kDashboard;
     text[random() % text.size()] = symbols[random() % symbols.size()];
     if (trial % 5 == 0) text.resize(random() % text.size());
-    refused += refusal_of(text) == "accepted" ? 0 : 1;  // any other exception fails the test
+    refused += refusal_of_text(text) == "accepted" ? 0 : 1;  // any other exception fails the test
   }
   EXPECT_THAT(refused, AllOf(testing::Gt(1000), testing::Lt(3000)));
 }

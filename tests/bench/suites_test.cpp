@@ -9,20 +9,20 @@
 namespace tilemul::bench {
 namespace {
 
-std::string describe(const Input& input) {
+std::string outline_of(const Input& input) {
   return fmt::format("{} {} {} {}", name_of(input.type), to_string(input.shape), input.trans,
                      input.trans_batch);
 }
 
 // All that decides the work and its rate, and nothing of names or data.
-std::vector<std::string> problems_of(const std::string& source) {
+std::vector<std::string> work_of(const std::string& source) {
   const Workload workload = load_workload(source);
   EXPECT_TRUE(workload.skipped.empty());
   std::vector<std::string> problems;
   problems.reserve(workload.cases.size());
   for (const Case& problem : workload.cases) {
     problems.push_back(fmt::format("{} * {} @ {} -> {}, {} FLOPs", problem.alpha,
-                                   describe(problem.a), describe(problem.b),
+                                   outline_of(problem.a), outline_of(problem.b),
                                    name_of(problem.y.type), flops_of(problem)));
   }
   return problems;
@@ -99,7 +99,7 @@ class SharedWorkloads : public testing::Test {
 };
 
 TEST_F(SharedWorkloads, FusedHasTheSameProblems) {
-  EXPECT_EQ(problems_of("fused"), problems_of(path("fusedmatmul-bench.txt")));
+  EXPECT_EQ(work_of("fused"), work_of(path("fusedmatmul-bench.txt")));
 }
 
 TEST_F(SharedWorkloads, MetricExpressionsGiveTheWorkOfTheShapes) {
@@ -112,9 +112,9 @@ TEST_F(SharedWorkloads, MetricExpressionsGiveTheWorkOfTheShapes) {
 }
 
 TEST_F(SharedWorkloads, ModelsHasTheDistinctProblems) {
-  const std::vector<std::string> listed = problems_of(path("model-gemms.txt"));
+  const std::vector<std::string> listed = work_of(path("model-gemms.txt"));
   EXPECT_EQ(listed.size(), 15);
-  EXPECT_THAT(problems_of("models"),
+  EXPECT_THAT(work_of("models"),
               testing::UnorderedElementsAreArray(std::set(listed.begin(), listed.end())));
 }
 
@@ -145,7 +145,7 @@ TEST_F(SharedWorkloads, PublicListsAreReadInFull) {
 }
 
 TEST_F(SharedWorkloads, MatvecIsTheProblemOfTheRecord) {
-  EXPECT_EQ(problems_of("matvec"), problems_of(path("matvec-record.txt")));
+  EXPECT_EQ(work_of("matvec"), work_of(path("matvec-record.txt")));
 }
 
 }  // namespace

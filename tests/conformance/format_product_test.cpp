@@ -15,8 +15,8 @@ TILEMUL_TARGET_SUITE(Quantized, cpu_quantized_target_names());
 
 // The formats take turns. `draw_sizes` gives K in slices of 32, which is rounded up to whole
 // blocks.
-void check(Target& target, int count, const std::function<Sizes(Random&)>& draw_sizes,
-           bool gathers = false) {
+void check_format(Target& target, int count, const std::function<Sizes(Random&)>& draw_sizes,
+                  bool gathers = false) {
   for (const std::uint64_t seed : seeds(count)) {
     Random random(seed);
     const std::size_t turn = seed % (kGgufKinds.size() + kScaledTypes.size());
@@ -31,7 +31,7 @@ void check(Target& target, int count, const std::function<Sizes(Random&)>& draw_
 }
 
 TEST_P(Quantized, TinyAndEmpty) {
-  check(target_, 400, [](Random& random) {
+  check_format(target_, 400, [](Random& random) {
     Shape batch = random_batch(random, 2, 3);
     if (!batch.empty() && random.one_in(20)) batch.back() = 0;
     const auto size = [&] { return random.pick(std::array{0, 1, 1, 1, 2, 2, 3, 4, 5, 7, 8, 9}); };
@@ -40,27 +40,27 @@ TEST_P(Quantized, TinyAndEmpty) {
 }
 
 TEST_P(Quantized, AFewTiles) {
-  check(target_, 150, [](Random& random) {
+  check_format(target_, 150, [](Random& random) {
     return Sizes{random_batch(random, 1, 2), extent(random, 1, random.one_in(2) ? 9 : 40),
                  extent(random, 1, 150), random.between(1, 12)};
   });
 }
 
 TEST_P(Quantized, ManyRows) {
-  check(target_, 20, [](Random& random) {
+  check_format(target_, 20, [](Random& random) {
     return Sizes{{}, extent(random, 100, 450), extent(random, 2, 70), random.between(1, 10)};
   });
 }
 
 TEST_P(Quantized, DeepWithASmallResult) {
-  check(target_, 30, [](Random& random) {
+  check_format(target_, 30, [](Random& random) {
     const auto size = [&] { return random.pick(std::array{1, 1, 2, 3, 7, 17}); };
     return Sizes{{}, size(), size(), random.between(120, 600)};
   });
 }
 
 TEST_P(Quantized, Experts) {
-  check(
+  check_format(
       target_, 80,
       [](Random& random) {
         return Sizes{{random.between(1, 5)},

@@ -23,7 +23,7 @@ Mxfp4Array whole_weights(const Shape& shape) {
 }
 
 // `packed` converts back to `weights`, and in every mode multiplies as they do.
-void expect_holds(const Target& target, const Packed& packed, const Mxfp4Array& weights) {
+void expect_holds_mxfp4(const Target& target, const Packed& packed, const Mxfp4Array& weights) {
   Shape shape = weights.shape;
   std::swap(shape.end()[-1], shape.end()[-2]);
   ASSERT_EQ(packed.shape(), Dims(shape));
@@ -100,7 +100,7 @@ TEST_P(Mxfp4Pack, TheFlagsAreAppliedWhenPacking) {
   const Mxfp4Array weights = whole_weights({5, 2, 3, 64});
   EXPECT_EQ(pack_weights(target_, weights, {.trans_b = true, .trans_batch_b = true}).shape(),
             Dims({2, 3, 64, 5}));
-  expect_holds(target_, pack_weights(target_, weights), weights);
+  expect_holds_mxfp4(target_, pack_weights(target_, weights), weights);
 }
 
 TEST_P(Mxfp4Pack, TakesFourAndAQuarterBitsAnElement) {
@@ -127,7 +127,7 @@ TEST_P(Mxfp4Pack, IntoTheCallersMemoryAtAnyAlignment) {
       const Packed packed = pack_into(target_.context, source.view(), usable, kTransposed);
       const std::vector<std::byte> once_packed = memory->fetch();
       EXPECT_FALSE(once_packed == contents);
-      expect_holds(target_, packed, weights);
+      expect_holds_mxfp4(target_, packed, weights);
       EXPECT_TRUE(memory->fetch() == once_packed);
     }
   }
@@ -139,10 +139,10 @@ TEST_P(Mxfp4Pack, OneMatrixOfABatchOutlivesTheWhole) {
     Mxfp4Array expected = sliced(weights, 0, index, index + 1);
     expected.shape = {2, 37, 96};
     const Packed part = pack_weights(target_, weights)[index];
-    expect_holds(target_, part, expected);
+    expect_holds_mxfp4(target_, part, expected);
     expected = sliced(expected, 0, 1, 2);
     expected.shape = {37, 96};
-    expect_holds(target_, part[1], expected);
+    expect_holds_mxfp4(target_, part[1], expected);
   }
 }
 
@@ -153,10 +153,10 @@ TEST_P(Mxfp4Pack, ARangeOfColumnsOutlivesTheWhole) {
   for (const auto& [begin, end] :
        {std::array{step, n}, {0, step + 1}, {2 * step, 3 * step}, {4 * step, n}, {step, step}}) {
     const Packed part = pack_weights(target_, weights).columns(begin, end);
-    expect_holds(target_, part, sliced(weights, 1, begin, end));
+    expect_holds_mxfp4(target_, part, sliced(weights, 1, begin, end));
   }
   const Packed nested = pack_weights(target_, weights).columns(step, n).columns(step, 2 * step + 1);
-  expect_holds(target_, nested, sliced(weights, 1, 2 * step, 3 * step + 1));
+  expect_holds_mxfp4(target_, nested, sliced(weights, 1, 2 * step, 3 * step + 1));
 }
 
 // Whatever packing notes about unusual scales has to hold for each part too.
@@ -166,7 +166,7 @@ TEST_P(Mxfp4Pack, PartsKeepTheirNanScales) {
   weights.scales[3 * step + 2] = weights.scales[3 * step + 5] = kScaleOfNan;
   Mxfp4Array expected = sliced(sliced(weights, 0, 1, 2), 1, step, step + 5);
   expected.shape = {5, 32};
-  expect_holds(target_, pack_weights(target_, weights)[1].columns(step, step + 5), expected);
+  expect_holds_mxfp4(target_, pack_weights(target_, weights)[1].columns(step, step + 5), expected);
 }
 
 }  // namespace

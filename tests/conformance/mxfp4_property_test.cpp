@@ -9,7 +9,7 @@ namespace {
 TILEMUL_SUITE_ON_MXFP4_TARGETS(Mxfp4Property);
 
 // `draw_sizes` gives K in blocks.
-void check(Target& target, int count, const std::function<Sizes(Random&)>& draw_sizes) {
+void check_mxfp4(Target& target, int count, const std::function<Sizes(Random&)>& draw_sizes) {
   for (const std::uint64_t seed : seeds(count)) {
     Random random(seed);
     Sizes sizes = draw_sizes(random);
@@ -29,7 +29,7 @@ void check(Target& target, int count, const std::function<Sizes(Random&)>& draw_
 }
 
 TEST_P(Mxfp4Property, TinyAndEmpty) {
-  check(target_, 800, [](Random& random) {
+  check_mxfp4(target_, 800, [](Random& random) {
     Shape batch = random_batch(random, 3, 3);
     if (!batch.empty() && random.one_in(20)) batch.back() = 0;
     const auto size = [&] { return random.pick(std::array{0, 1, 1, 1, 2, 2, 3, 4, 5, 7, 8, 9}); };
@@ -38,27 +38,27 @@ TEST_P(Mxfp4Property, TinyAndEmpty) {
 }
 
 TEST_P(Mxfp4Property, AFewTiles) {
-  check(target_, 400, [](Random& random) {
+  check_mxfp4(target_, 400, [](Random& random) {
     return Sizes{random_batch(random, 2, 2), extent(random, 1, 50), extent(random, 1, 100),
                  random.between(1, 9)};
   });
 }
 
 TEST_P(Mxfp4Property, ManyRows) {
-  check(target_, 30, [](Random& random) {
+  check_mxfp4(target_, 30, [](Random& random) {
     return Sizes{random_batch(random, 1, 2), extent(random, 33, 600), extent(random, 2, 150),
                  random.between(1, 18)};
   });
 }
 
 TEST_P(Mxfp4Property, ManyRowsAndLongSums) {
-  check(target_, 20, [](Random& random) {
+  check_mxfp4(target_, 20, [](Random& random) {
     return Sizes{{}, extent(random, 33, 100), extent(random, 17, 80), random.between(60, 140)};
   });
 }
 
 TEST_P(Mxfp4Property, FewRows) {
-  check(target_, 60, [](Random& random) {
+  check_mxfp4(target_, 60, [](Random& random) {
     const std::int64_t blocks = random.between(1, random.one_in(2) ? 10 : 140);
     return Sizes{random_batch(random, 1, 2), random.between(1, random.one_in(2) ? 4 : 32),
                  extent(random, 2, blocks > 10 ? 200 : 2200), blocks};
@@ -66,21 +66,21 @@ TEST_P(Mxfp4Property, FewRows) {
 }
 
 TEST_P(Mxfp4Property, OneOrAFewColumns) {
-  check(target_, 40, [](Random& random) {
+  check_mxfp4(target_, 40, [](Random& random) {
     return Sizes{random_batch(random, 1, 2), extent(random, 1, 200),
                  random.one_in(3) ? random.between(2, 8) : 1, random.between(1, 60)};
   });
 }
 
 TEST_P(Mxfp4Property, DeepWithASmallResult) {
-  check(target_, 25, [](Random& random) {
+  check_mxfp4(target_, 25, [](Random& random) {
     const auto size = [&] { return random.pick(std::array{1, 1, 2, 3, 7, 17}); };
     return Sizes{random_batch(random, 1, 2), size(), size(), random.between(500, 1100)};
   });
 }
 
 TEST_P(Mxfp4Property, ManySmallBatches) {
-  check(target_, 30, [](Random& random) {
+  check_mxfp4(target_, 30, [](Random& random) {
     return Sizes{{random.between(1, 8), random.between(5, 20)},
                  extent(random, 1, 20),
                  extent(random, 1, 34),
@@ -89,7 +89,7 @@ TEST_P(Mxfp4Property, ManySmallBatches) {
 }
 
 TEST_P(Mxfp4Property, RanksUpTo64) {
-  check(target_, 60, [](Random& random) {
+  check_mxfp4(target_, 60, [](Random& random) {
     Shape batch(random.one_in(2) ? TILEMUL_MAX_RANK - 2 : random.between(4, 61), 1);
     for (int i = 0; i < 5; ++i) batch[random.between(0, std::ssize(batch) - 1)] = 2;
     return Sizes{batch, random.between(1, 4), random.between(1, 4), random.between(1, 2)};

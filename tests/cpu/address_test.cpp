@@ -28,8 +28,8 @@ class FarRows {
   Mapping mapping_{3 * kFar * sizeof(float), PROT_NONE};
 };
 
-std::vector<double> product(const Target& target, const View& a, const View& b,
-                            const MatmulOptions& options = {}) {
+std::vector<double> far_product(const Target& target, const View& a, const View& b,
+                                const MatmulOptions& options = {}) {
   const Dims shape = result_shape(a, b, options);
   const Operand y(target, Shape(shape.begin(), shape.end()), DType::f32);
   matmul(target.context, a, b, y.view(), options);
@@ -43,13 +43,14 @@ TEST_P(Addresses, InputsWithFarApartRows) {
   const Operand three_ones(target_, filled({3}, 1));
   const View reversed(far.row(2), {3, 4}, {-kFar, 1});
   const View batch(far.row(0), {3, 4, 1}, {kFar, 1, 1});
-  EXPECT_EQ(product(target_, far.view(), ones.view()), (Values{4, 8, 12}));
-  EXPECT_EQ(product(target_, reversed, ones.view()), (Values{12, 8, 4}));
-  EXPECT_EQ(product(target_, ones.view(), batch), (Values{4, 8, 12}));
-  EXPECT_EQ(product(target_, three_ones.view(), far.view()), Values(4, 6));
-  EXPECT_EQ(product(target_, three_ones.view(), pack(target_.context, far.view())), Values(4, 6));
-  EXPECT_EQ(product(target_, far.view(), far.view(), {.trans_a = true}), Values(16, 14));
-  EXPECT_EQ(product(target_, far.view(), far.view(), {.trans_b = true}),
+  EXPECT_EQ(far_product(target_, far.view(), ones.view()), (Values{4, 8, 12}));
+  EXPECT_EQ(far_product(target_, reversed, ones.view()), (Values{12, 8, 4}));
+  EXPECT_EQ(far_product(target_, ones.view(), batch), (Values{4, 8, 12}));
+  EXPECT_EQ(far_product(target_, three_ones.view(), far.view()), Values(4, 6));
+  EXPECT_EQ(far_product(target_, three_ones.view(), pack(target_.context, far.view())),
+            Values(4, 6));
+  EXPECT_EQ(far_product(target_, far.view(), far.view(), {.trans_a = true}), Values(16, 14));
+  EXPECT_EQ(far_product(target_, far.view(), far.view(), {.trans_b = true}),
             (Values{4, 8, 12, 8, 16, 24, 12, 24, 36}));
 }
 

@@ -11,7 +11,7 @@ namespace {
 
 TILEMUL_TARGET_SUITE(Mxfp4Addresses, cpu_quantized_target_names());
 
-constexpr std::int64_t kFar = std::int64_t{1} << 31;
+constexpr std::int64_t kFarBytes = std::int64_t{1} << 31;
 constexpr std::int64_t kParts = 3;
 
 // Three equal parts of some bytes, 2^31 apart. The rest is inaccessible.
@@ -19,16 +19,16 @@ class FarParts {
  public:
   explicit FarParts(const std::vector<std::uint8_t>& bytes) : size_(bytes.size() / kParts) {
     for (int i = 0; i < kParts; ++i) {
-      mapping_.protect(i * kFar, size_, PROT_READ | PROT_WRITE);
-      std::memcpy(data() + i * kFar, &bytes[i * size_], size_);
+      mapping_.protect(i * kFarBytes, size_, PROT_READ | PROT_WRITE);
+      std::memcpy(data() + i * kFarBytes, &bytes[i * size_], size_);
     }
   }
   std::byte* data() const { return mapping_.data(); }
-  void forbid(int part) const { mapping_.protect(part * kFar, size_, PROT_NONE); }
+  void forbid(int part) const { mapping_.protect(part * kFarBytes, size_, PROT_NONE); }
 
  private:
   std::size_t size_;
-  Mapping mapping_{kParts * kFar, PROT_NONE};
+  Mapping mapping_{kParts * kFarBytes, PROT_NONE};
 };
 
 // Weights whose first axis has three far apart entries.
@@ -44,7 +44,7 @@ struct FarWeights {
 
   static Shape far_strides(const Shape& shape) {
     Shape strides = dense_strides(shape);
-    strides.front() = kFar;
+    strides.front() = kFarBytes;
     return strides;
   }
 

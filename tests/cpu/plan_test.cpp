@@ -59,8 +59,8 @@ Problem with_format(Problem problem, core::QuantizeA mode, std::size_t index = 0
   return problem;
 }
 
-constexpr std::array kModes{core::QuantizeA::none, core::QuantizeA::int8,
-                            core::QuantizeA::automatic};
+constexpr std::array kPlanModes{core::QuantizeA::none, core::QuantizeA::int8,
+                                core::QuantizeA::automatic};
 
 // The share of the cores' time that is not spent waiting for the last round of items.
 double busy_share(std::int64_t items, int cores) {
@@ -360,7 +360,7 @@ TEST(Plan, LargeProductsOfEveryRegimeOccupy64Cores) {
 
 TEST(Plan, QuantizedScratchIsSmallBesidePreparedA) {
   for_random_problems([](const Problem& floats, const cpu::Machine& machine) {
-    for (const core::QuantizeA mode : kModes) {
+    for (const core::QuantizeA mode : kPlanModes) {
       const Problem problem = with_format(floats, mode, floats.m + floats.n);
       const cpu::quantized::Plan plan = cpu::quantized::make_plan(problem, machine, 64);
       EXPECT_LE(plan.scratch.size, 1 << 20);
@@ -371,7 +371,7 @@ TEST(Plan, QuantizedScratchIsSmallBesidePreparedA) {
 
 TEST(Plan, Mxfp4LayersOccupy64Cores) {
   for (const cpu::Machine& machine : machines()) {
-    for (const core::QuantizeA mode : kModes) {
+    for (const core::QuantizeA mode : kPlanModes) {
       for (const Problem& floats : {product(1, 12288, 4095, Type::bf16, Layout::packed),
                                     product(1, 5760, 2879, Type::bf16, Layout::nk),
                                     product(64, 7168, 2047, Type::bf16, Layout::packed),
@@ -389,7 +389,7 @@ TEST(Plan, Mxfp4LayersOccupy64Cores) {
 TEST(Plan, NoExpertNeedsMoreScratchThanTheBound) {
   for_random_problems([](const Problem& problem, const cpu::Machine& machine) {
     if (problem.batch.count() > 1) return;
-    const Problem quantized = with_format(problem, kModes[problem.n % 3], problem.k);
+    const Problem quantized = with_format(problem, kPlanModes[problem.n % 3], problem.k);
     const std::int64_t float_bound = cpu::most_worker_scratch(problem, machine);
     const std::int64_t quantized_bound = cpu::quantized::most_worker_scratch(quantized, machine);
     Problem float_group = problem;

@@ -26,11 +26,11 @@ struct Matrices {
   Shape matrix_strides;
 };
 
-enum class Side { left, right };
+enum class Factor { left, right };
 
-Matrices apply_flags(const Shape& stored, bool trans, bool trans_batch, Side side) {
+Matrices apply_flags(const Shape& stored, bool trans, bool trans_batch, Factor side) {
   if (stored.size() == 1) {
-    return {{}, {}, side == Side::left ? Shape{1, stored[0]} : Shape{stored[0], 1}, {1, 1}};
+    return {{}, {}, side == Factor::left ? Shape{1, stored[0]} : Shape{stored[0], 1}, {1, 1}};
   }
   const auto permuted = [&](Shape axes) {
     if (trans_batch) std::rotate(axes.begin(), axes.begin() + 1, axes.end() - 1);
@@ -46,11 +46,11 @@ Matrices apply_flags(const Shape& stored, bool trans, bool trans_batch, Side sid
 }
 
 Matrices op_a(const Product& product) {
-  return apply_flags(product.a.shape, product.trans_a, product.trans_batch_a, Side::left);
+  return apply_flags(product.a.shape, product.trans_a, product.trans_batch_a, Factor::left);
 }
 
 Matrices op_b(const Product& product) {
-  return apply_flags(product.b_shape(), product.trans_b, product.trans_batch_b, Side::right);
+  return apply_flags(product.b_shape(), product.trans_b, product.trans_batch_b, Factor::right);
 }
 
 Shape broadcast(Shape x, Shape y) {

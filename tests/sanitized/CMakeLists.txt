@@ -5,14 +5,14 @@
 # ahead of the ordinary objects, whose twins the linker then never takes.
 
 get_target_property(library tilemul_objects SOURCES)
-list(FILTER library INCLUDE REGEX "^(api|core|cpu|formats)/.*[.]cpp$|^gpu/[^/]*[.]cpp$")
+list(FILTER library INCLUDE REGEX "/joined/src/|^cpu/isa/")
+list(APPEND library api/gpu_support.cpp api/support.cpp cpu/ceilings.cpp)
+list(TRANSFORM library PREPEND ${PROJECT_SOURCE_DIR}/src/ REGEX "^[^/]")
 set(kernels ${library})
-list(FILTER kernels INCLUDE REGEX "^cpu/isa/")
+list(FILTER kernels INCLUDE REGEX "/cpu/isa/")
 list(FILTER kernels EXCLUDE REGEX "/(arm|x86)[.]cpp$")
 list(REMOVE_ITEM library ${kernels})
-list(APPEND library api/gpu_support.cpp api/support.cpp cpu/ceilings.cpp)
-foreach(source ${library} ${kernels})
-  set(path ${PROJECT_SOURCE_DIR}/src/${source})
+foreach(path ${library} ${kernels})
   foreach(property COMPILE_DEFINITIONS COMPILE_OPTIONS)
     get_property(value SOURCE ${path} TARGET_DIRECTORY tilemul_objects PROPERTY ${property})
     list(REMOVE_ITEM value -O2)
@@ -31,7 +31,6 @@ function(tilemul_add_sanitized name)
   set(sources ${kernels})
   list(FILTER sources INCLUDE REGEX "/(${arg_KERNELS})(_quantized)?[.]cpp$")
   list(APPEND sources ${library})
-  list(TRANSFORM sources PREPEND ${PROJECT_SOURCE_DIR}/src/)
   foreach(source ${sources})
     string(REGEX REPLACE ".*/(.*)_quantized[.]cpp$" "${PROJECT_BINARY_DIR}/src/decoders/\\1_all.cpp" all ${source})
     if(arg_DECODERS AND NOT all STREQUAL source AND EXISTS ${all})
@@ -50,10 +49,9 @@ function(tilemul_add_sanitized name)
   target_compile_options(tilemul_${name}_objects PRIVATE -O1 -ffp-contract=off
                          $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
 
-  tilemul_precompile_standard_headers(tilemul_${name}_objects)
-
   file(GLOB tests CONFIGURE_DEPENDS ../*/*.cpp)
   list(FILTER tests INCLUDE REGEX "/(${arg_TESTS})[.]cpp$")
+  tilemul_join(tests ${name} ${tests})
   add_executable(tilemul_${name}_tests ${tests})
   target_compile_options(tilemul_${name}_tests PRIVATE -O0)
   target_precompile_headers(tilemul_${name}_tests PRIVATE <gmock/gmock.h> <tilemul/tilemul.hpp>)
@@ -71,16 +69,9 @@ if(wants_tsan)
   # Every test runs, on every set. Threads meet in the same code on all of them, so the checks go
   # into the portable kernels, and into the tests that have threads of their own: it must see those
   # synchronise.
-  set(threaded "")
-  foreach(source ${test_sources} ${PROJECT_SOURCE_DIR}/tests/harness/executors.cpp)
-    file(STRINGS ${source} includes REGEX "^#include <thread>")
-    if(includes)
-      cmake_path(GET source STEM stem)
-      list(APPEND threaded ${stem})
-    endif()
-  endforeach()
+  list(TRANSFORM threaded_tests REPLACE ".*/(.*)[.]cpp$" "\\1" OUTPUT_VARIABLE threaded)
   list(JOIN threaded "|" threaded)
-  tilemul_add_sanitized(tsan FLAGS -fsanitize=thread KERNELS portable TESTS ${threaded})
+  tilemul_add_sanitized(tsan FLAGS -fsanitize=thread KERNELS portable TESTS "executors|${threaded}")
   # This sanitizer refuses threads in the child of a fork.
   tilemul_add_shards(Tsan tilemul_tsan_tests -Fork.*:*DeathTest.* LABEL tsan SHARDS 5 THINNING 18
                      ENVIRONMENT

@@ -10,11 +10,11 @@ if(NOT library)
 endif()
 
 file(GLOB sources CONFIGURE_DEPENDS *_test.cpp)
+tilemul_join(sources all ${sources})
 add_executable(tilemul_webgpu_tests ${sources})
 target_link_libraries(tilemul_webgpu_tests PRIVATE tilemul_test_objects tilemul_selftest)
 target_include_directories(tilemul_webgpu_tests SYSTEM PRIVATE ${package}/resources)
 target_compile_options(tilemul_webgpu_tests PRIVATE -O0)
-target_precompile_headers(tilemul_webgpu_tests PRIVATE <gmock/gmock.h> <tilemul/tilemul.hpp>)
 
 # Nearly all of the time goes into compiling shaders, which the shards share through the driver's cache.
 set(environment TILEMUL_WEBGPU_LIBRARY=${library} TILEMUL_TEST_WEBGPU=1 GALLIVM_PERF=nopt

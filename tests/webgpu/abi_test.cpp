@@ -11,9 +11,12 @@ namespace {
 
 using namespace webgpu::abi;  // NOLINT(google-build-using-namespace)
 
-#define EXPECT_SAME_FIELD(Ours, ours, Theirs, theirs)                           \
-  EXPECT_EQ(std::tuple(offsetof(Ours, ours), sizeof(Ours::ours), sizeof(Ours)), \
-            std::tuple(offsetof(Theirs, theirs), sizeof(Theirs{}.theirs), sizeof(Theirs)))
+// NOLINTBEGIN(bugprone-macro-parentheses): its arguments are types and members
+#define EXPECT_SAME_FIELD(Ours, ours, Theirs, theirs)                     \
+  EXPECT_EQ(                                                              \
+      std::tuple(offsetof(Ours, ours), sizeof(Ours::ours), sizeof(Ours)), \
+      std::tuple(offsetof(Theirs, theirs), sizeof(std::declval<Theirs>().theirs), sizeof(Theirs)))
+// NOLINTEND(bugprone-macro-parentheses)
 
 // NOLINTBEGIN(bugprone-sizeof-expression,readability-static-accessed-through-instance)
 TEST(WebGpuAbi, FieldsLieWhereTheHeaderHasThem) {

@@ -16,12 +16,12 @@ namespace {
 class ArenaMemory final : public DeviceMemory {
  public:
   ArenaMemory(std::span<const std::byte> contents, std::size_t alignment) : size_(contents.size()) {
-    if (users_++ == 0) used_ = 0;
-    start_ = (used_ + alignment - 1) / alignment * alignment;
-    used_ = start_ + size_;
+    if (users++ == 0) used = 0;
+    start_ = (used + alignment - 1) / alignment * alignment;
+    used = start_ + size_;
     arena().write(contents, start_);
   }
-  ~ArenaMemory() override { --users_; }
+  ~ArenaMemory() override { --users; }
   ArenaMemory(const ArenaMemory&) = delete;
   ArenaMemory& operator=(const ArenaMemory&) = delete;
 
@@ -39,8 +39,8 @@ class ArenaMemory final : public DeviceMemory {
     return buffer;
   }
 
-  static inline int users_ = 0;
-  static inline std::size_t used_ = 0;
+  static inline int users = 0;
+  static inline std::size_t used = 0;
   std::size_t start_;
   std::size_t size_;
 };
@@ -183,11 +183,13 @@ TEST(WebGpuBindings, WholeQuadsInEveryOrderAndType) {
     Product product = make_product(
         {"quads", random.between(1, 2), m, 4 * random.between(5, 40), 4 * random.between(9, 160)},
         Values::integers, type);
-    if ((product.trans_a = random.one_in(3))) product.a = transposed(product.a);
-    if ((product.trans_b = random.one_in(2))) product.b = transposed(product.b);
+    product.trans_a = random.one_in(3);
+    product.trans_b = random.one_in(2);
     product.packed = random.one_in(3);
-    if ((product.in_place = random.one_in(3)))
-      product.bias = random.integers(reference_shape(product), type);
+    product.in_place = random.one_in(3);
+    if (product.trans_a) product.a = transposed(product.a);
+    if (product.trans_b) product.b = transposed(product.b);
+    if (product.in_place) product.bias = random.integers(reference_shape(product), type);
     ASSERT_TRUE(is_correct(target, product)) << "seed " << seed;
   }
 }

@@ -49,7 +49,7 @@ class WebGpuHost : public ::testing::Test {
   }
 
   webgpu::Buffer holding(const std::vector<float>& values) {
-    const webgpu::Buffer buffer = webgpu::Buffer::of(context_, make_buffer(4 * values.size()));
+    webgpu::Buffer buffer = webgpu::Buffer::of(context_, make_buffer(4 * values.size()));
     buffer.write(std::as_bytes(std::span(values)));
     return buffer;
   }
@@ -139,12 +139,11 @@ TEST_F(WebGpuHost, ADestroyedBufferIsAnErrorAndSpoilsNoEncoder) {
 
 TEST_F(WebGpuHost, ItsCallbackMayDropABufferDuringACall) {
   std::optional<webgpu::Buffer> dropped = holding({1});
-  WGPUBufferMapCallbackInfo info{};
-  info.mode = WGPUCallbackMode_AllowProcessEvents;
-  info.userdata1 = &dropped;
-  info.callback = [](WGPUMapAsyncStatus, WGPUStringView, void* buffer, void*) {
+  const auto drop = [](WGPUMapAsyncStatus, WGPUStringView, void* buffer, void*) {
     static_cast<std::optional<webgpu::Buffer>*>(buffer)->reset();
   };
+  const WGPUBufferMapCallbackInfo info{nullptr, WGPUCallbackMode_AllowProcessEvents, drop, &dropped,
+                                       nullptr};
   WGPU(BufferMapAsync)(make_buffer(4, WGPUBufferUsage_MapRead), WGPUMapMode_Read, 0, 4, info);
   EXPECT_THAT(read(holding({5}), 1), ElementsAre(5));
   EXPECT_FALSE(dropped);

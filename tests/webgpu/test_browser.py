@@ -105,7 +105,8 @@ def test_the_pages_check_finds_a_wrong_or_unwritten_element(page):
     const input = { dtype: "f32", shape: [2, 2] };
     const square = Float32Array.of(1, 2, 3, 4);
     return [10, 10.001, NaN].map((second) => faultIn(
-      { inputs: { A: input, B: input } }, square, square, Float32Array.of(7, second, 15, 22), [2, 2]));
+      { inputs: { A: input, B: input } }, square, square,
+      Float32Array.of(7, second, 15, 22), [2, 2]));
     """
     right, wrong, unwritten = run(page, script)
     assert right == ""
@@ -152,7 +153,8 @@ def test_mxfp4_in_place_and_packed(page):
     a, kind = integers(1, 2, 128), gguf.GGMLQuantizationType.MXFP4
     blocks = gguf.quantize(integers(2, 19, 128), kind)
     script = """
-    const b = { dtype: "mxfp4", layout: "gguf", shape: [19, 128], buffer: upload(Uint8Array.from(blocks)) };
+    const buffer = upload(Uint8Array.from(blocks));
+    const b = { dtype: "mxfp4", layout: "gguf", shape: [19, 128], buffer };
     const [y, z] = [floats([2, 19]), floats([2, 19])];
     tilemul.matmul(floats([2, 128], a), b, y, { transB: true });
     tilemul.matmul(floats([2, 128], a), tilemul.pack(b, { transB: true }), z);
@@ -166,7 +168,8 @@ def test_operands_at_offsets_and_strides_in_one_buffer(page):
     memory = integers(1, 400)
     script = """
     const { buffer } = floats([400], memory);
-    const at = (first, strides) => ({ dtype: "f32", buffer, offset: 4 * first, shape: [3, 3], strides });
+    const at = (first, strides) =>
+      ({ dtype: "f32", buffer, offset: 4 * first, shape: [3, 3], strides });
     tilemul.matmul(at(8, [-3, -1]), at(300), at(9), { bias: at(9) });
     return await read({ buffer });
     """
@@ -180,7 +183,8 @@ def test_activations_stay_right_where_the_builtins_do_not(page):
     const results = {};
     for (const activation of ["tanh", "sigmoid", "relu"]) {
       const y = floats([1, 5]);
-      tilemul.matmul(floats([1, 1], [1]), floats([1, 5], [-100, 0.5, 100, Infinity, NaN]), y, { activation });
+      const x = floats([1, 5], [-100, 0.5, 100, Infinity, NaN]);
+      tilemul.matmul(floats([1, 1], [1]), x, y, { activation });
       results[activation] = await read(y);
     }
     return results;
@@ -209,8 +213,11 @@ def test_mistakes_are_named_and_leave_it_working(page):
     }
     calls = ", ".join(f"() => tilemul.matmul({arguments})" for arguments in mistakes)
     script = f"""
-    const [a, b, y] = [floats([2, 3], [1, 2, 3, 4, 5, 6]), floats([3, 2], [1, 2, 3, 4, 5, 6]), floats([2, 2])];
-    const messages = [{calls}].map((call) => {{ try {{ call(); }} catch (e) {{ return e.message; }} }});
+    const values = [1, 2, 3, 4, 5, 6];
+    const [a, b, y] = [floats([2, 3], values), floats([3, 2], values), floats([2, 2])];
+    const messages = [{calls}].map((call) => {{
+      try {{ call(); }} catch (e) {{ return e.message; }}
+    }});
     const before = await read(y);
     tilemul.matmul(a, b, y);
     return [messages, before, await read(y)];

@@ -216,7 +216,7 @@ struct Functions {
   bool is_wgpu_native = false;
 // NOLINTNEXTLINE(bugprone-macro-parentheses)
 #define TILEMUL_DECLARE(name, Result, ...) Result (*name)(__VA_ARGS__) = nullptr;
-  TILEMUL_WEBGPU_FUNCTIONS(TILEMUL_DECLARE)
+  TILEMUL_WEBGPU_FUNCTIONS(TILEMUL_DECLARE)  // NOLINT(readability-identifier-naming)
 #undef TILEMUL_DECLARE
 };
 
