@@ -1,5 +1,5 @@
 # Most of a small source's time goes into its headers and their templates, so the sources of a folder
-# are compiled, and linted, as one. Their private names must therefore differ. Kernels stay apart.
+# are compiled, and linted, as one. Their private names must therefore differ. The CPU library stays apart.
 #
 # CMake's own unity builds write absolute paths, which would keep clones from sharing ccache.
 include_directories(${PROJECT_SOURCE_DIR})

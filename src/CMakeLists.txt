@@ -1,8 +1,8 @@
 # The library is compiled once. `tilemul` is what users link, and exports the C ABI alone.
 # `tilemul_internal` adds the support header, for the command and the tests.
 
-file(GLOB encoders CONFIGURE_DEPENDS formats/descriptors/*.cpp)
-tilemul_join(frame all ${encoders}
+# These are not joined: their flattened functions would inline one another's, for minutes.
+add_library(tilemul_objects OBJECT
   api/boundary.cpp api/context.cpp api/formats.cpp api/matmul.cpp api/packed.cpp api/webgpu.cpp
   core/array.cpp core/buffer.cpp core/call.cpp core/conversion.cpp core/dtypes.cpp
   core/failure.cpp core/overlap.cpp core/packed.cpp core/problem.cpp core/side_arrays.cpp
@@ -15,7 +15,8 @@ tilemul_join(frame all ${encoders}
   cpu/quantized/prepare.cpp cpu/quantized/reader.cpp cpu/quantized/repair.cpp
   cpu/quantized/route.cpp cpu/quantized/mxfp4_layouts.cpp cpu/quantized/side_arrays.cpp
   cpu/quantized/tile.cpp cpu/quantized/worker.cpp)
-add_library(tilemul_objects OBJECT ${frame})
+file(GLOB encoders CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} formats/descriptors/*.cpp)
+target_sources(tilemul_objects PRIVATE ${encoders})
 target_include_directories(tilemul_objects PRIVATE . ${PROJECT_SOURCE_DIR}/include)
 target_compile_definitions(tilemul_objects PRIVATE TILEMUL_VERSION="${PROJECT_VERSION}")
 # The compiler must not choose where to fuse or reorder arithmetic: the bits are a contract.

@@ -2,6 +2,8 @@
 # second to start, so the tests run in a few shards, and on fewer cases.
 set(qemu ${CMAKE_CROSSCOMPILING_EMULATOR} -cpu max,sve=off,sme=off,pauth=off)
 
+tilemul_precompile_standard_headers(tilemul_objects)
+
 set(left_out
     *portable*  # the host runs these
     Fork.*      # QEMU cannot start a thread in the child of a process that has several

@@ -1,5 +1,18 @@
 # What the tests' folders share.
 
+# Half of the time of a copy of the library goes into parsing the standard headers. Kernels have
+# flags of their own, and cannot share these. The host's build goes without, so a missing include
+# still shows.
+function(tilemul_precompile_standard_headers target)
+  target_precompile_headers(${target} PRIVATE <algorithm> <array> <atomic> <cmath> <functional>
+                            <memory> <mutex> <numeric> <optional> <span> <sstream> <vector>)
+  get_target_property(kernels ${target} SOURCES)
+  list(FILTER kernels INCLUDE REGEX "(isa|decoders)/")
+  get_target_property(folder ${target} SOURCE_DIR)
+  list(TRANSFORM kernels PREPEND ${folder}/ REGEX "^[^/]")
+  set_source_files_properties(${kernels} TARGET_DIRECTORY ${target} PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
+endfunction()
+
 # One CTest test for each GoogleTest test that matches `filter`.
 function(tilemul_discover_tests program label filter)
   gtest_discover_tests(${program} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 600 NO_PRETTY_VALUES

@@ -230,8 +230,8 @@ void set_layout(Case& problem, Layout layout) {
 }
 
 void make_cold(Case& problem) {
-  if (const std::int64_t bytes = problem.b.bytes_without_gaps(); bytes < kSmallestColdB) {
-    fail("B has {} bytes, and needs {} to be kept out of the caches", bytes, kSmallestColdB);
+  if (problem.b.bytes_without_gaps() < kSmallestColdB) {
+    fail("B needs {} KiB to be kept out of the caches", kSmallestColdB >> 10);
   }
   problem.cold = true;
 }

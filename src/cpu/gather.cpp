@@ -27,10 +27,10 @@ struct Group {
 };
 
 template <class GroupPlan>
-class GatherExecution {
+class Execution {
  public:
-  GatherExecution(const core::Gather& gather, const GatherPlan& plan, const Machine& machine,
-                  const Team& team, std::byte* scratch)
+  Execution(const core::Gather& gather, const GatherPlan& plan, const Machine& machine,
+            const Team& team, std::byte* scratch)
       : gather_(gather),
         plan_(plan),
         machine_(machine),
@@ -208,9 +208,9 @@ GatherPlan::GatherPlan(const core::Gather& gather, const Machine& machine, int t
 void execute(const core::Gather& gather, const GatherPlan& plan, const Machine& machine,
              const Team& team, std::byte* scratch) {
   if (gather.problem.quantized) {
-    GatherExecution<quantized::Plan>(gather, plan, machine, team, scratch).run();
+    Execution<quantized::Plan>(gather, plan, machine, team, scratch).run();
   } else {
-    GatherExecution<Plan>(gather, plan, machine, team, scratch).run();
+    Execution<Plan>(gather, plan, machine, team, scratch).run();
   }
 }
 

@@ -18,7 +18,7 @@ using core::Problem;
 using core::round_down;
 using core::round_up;
 
-constexpr std::int64_t kFloatBytes = sizeof(float);
+constexpr std::int64_t kFloat = sizeof(float);
 constexpr std::int64_t kMaxBlockRows = 1024;
 
 std::int64_t weight_size(const Problem& problem) {
@@ -47,7 +47,7 @@ std::int64_t column_multiple(const Problem& problem, const Plan& plan) {
 // Tiles outrun L3, so a block's sums must stay in L2. It is about square, and they take half.
 std::int64_t tile_block_rows(const Machine& machine) {
   const std::int64_t strip = machine.isa->pairs->kernels[0].rows;
-  const auto side = static_cast<std::int64_t>(std::sqrt(usable_l2(machine) / 2 / kFloatBytes));
+  const auto side = static_cast<std::int64_t>(std::sqrt(usable_l2(machine) / 2 / kFloat));
   return std::max(round_down(side, strip), strip);
 }
 
@@ -55,7 +55,7 @@ std::int64_t tile_block_columns(const Problem& problem, const Machine& machine, 
   if (plan.streams_a) return round_up(problem.n, plan.kernels[0].columns);
   // The sums, this chunk of the weights and the next fill three quarters of L2.
   const std::int64_t column_bytes =
-      tile_block_rows(machine) * kFloatBytes + 2 * plan.chunk * plan.staged_size();
+      tile_block_rows(machine) * kFloat + 2 * plan.chunk * plan.staged_size();
   return usable_l2(machine) * 3 / 4 / column_bytes;
 }
 
@@ -78,7 +78,7 @@ std::int64_t most_block_columns(const Problem& problem, const Machine& machine, 
   const std::int64_t l2 = usable_l2(machine);
   // All rows share one reading of the weights, and their sums stay in a quarter of L2.
   if (has_few_rows(problem, machine)) {
-    return std::min(l2 / 4 / kFloatBytes / problem.m, tuning.blocks.most_columns_of_few_rows);
+    return std::min(l2 / 4 / kFloat / problem.m, tuning.blocks.most_columns_of_few_rows);
   }
   // A chunk of a block's weights fills half of L2, or shares that with the next.
   const bool shares = plan.route == Route::staged && problem.m <= tuning.prefetch.most_rows &&
@@ -204,26 +204,26 @@ std::int64_t padded_stride(std::int64_t floats) {
 
 void lay_out_scratch(const Problem& problem, Plan& plan) {
   const std::int64_t words =
-      ceil_div(plan.chunk * plan.staged_size(), kFloatBytes);  // in a staged chunk
-  plan.a_stride = padded_stride(words) * kFloatBytes;
+      ceil_div(plan.chunk * plan.staged_size(), kFloat);  // in a staged chunk
+  plan.a_stride = padded_stride(words) * kFloat;
   plan.sums_stride = padded_stride(plan.block_columns + (plan.route == Route::dot ? kPanel : 0));
   plan.keeps_all_sums = problem.k > plan.chunk;
   const std::int64_t strip_bytes =
-      std::min(plan.block_rows, plan.tallest_strip) * plan.sums_stride * kFloatBytes;
+      std::min(plan.block_rows, plan.tallest_strip) * plan.sums_stride * kFloat;
   const std::int64_t sums_bytes =
-      plan.keeps_all_sums ? plan.block_rows * plan.sums_stride * kFloatBytes : strip_bytes;
+      plan.keeps_all_sums ? plan.block_rows * plan.sums_stride * kFloat : strip_bytes;
   std::int64_t staged_columns = 0;
   if (plan.route == Route::staged) staged_columns = round_up(plan.group_columns, kPanel);
   if (plan.route == Route::streamed || plan.route == Route::swept) staged_columns = kPanel;
 
   WorkerScratch& scratch = plan.scratch;
   scratch.b = plan.stage_a ? plan.band_rows * plan.a_stride : 0;
-  scratch.running_sums = scratch.b + staged_columns * words * kFloatBytes;
+  scratch.running_sums = scratch.b + staged_columns * words * kFloat;
   scratch.sums = scratch.running_sums + (plan.route == Route::swept ? strip_bytes : 0);
   scratch.total = scratch.sums + (plan.split_k ? 0 : sums_bytes);
   scratch.bias = scratch.total + (plan.segments > 1 && !plan.split_k ? sums_bytes : 0);
-  scratch.size = scratch.bias +
-                 (plan.kernels_write_y && problem.has_bias ? plan.sums_stride * kFloatBytes : 0);
+  scratch.size =
+      scratch.bias + (plan.kernels_write_y && problem.has_bias ? plan.sums_stride * kFloat : 0);
   if (plan.workers > 1) scratch.size = apart_by_pages(scratch.size);
   plan.partial_bytes = plan.split_k ? sums_bytes : 0;
 }

@@ -50,8 +50,6 @@ bool spin_until(const Ready& ready, Clock::duration patience) {
   }
 }
 
-}  // namespace
-
 // Where threads wait for a condition on atomics: spinning first, and then asleep.
 class WaitingRoom {
  public:
@@ -86,6 +84,8 @@ class WaitingRoom {
   std::mutex mutex_;
   std::condition_variable wakeup_;
 };
+
+}  // namespace
 
 // The threads of one process.
 class ThreadPool::Crew {

@@ -191,7 +191,7 @@ TEST_F(CommandLine, MistakesAreNamedBeforeAnythingRuns) {
            {"bench mxfp4 --layout ggml", "\"ggml\" is not standard, aiter, gguf or nvidia"},
            {"bench mxfp4 --quantize-a q8_0", "\"q8_0\" is not none, int8, mxfp4 or auto"},
            {"bench fused --quantize-a int8", "--quantize-a: no case has quantised weights"},
-           {"bench --shape 2x3x4 --cold", "B has 48 bytes"},
+           {"bench --shape 2x3x4 --cold", "B needs 256 KiB"},
            {"bench --dtype f16", "--shape"},
            {"bench --filter nothing", "no case has \"nothing\""},
            {"bench --peers numpy,jax", "\"jax\" is not numpy"},

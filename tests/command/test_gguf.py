@@ -80,7 +80,7 @@ def test_each_kind_of_matrix_is_listed_once(tilemul: Command, tmp_path: Path) ->
         for role, kind, n in KINDS
         for m in (1, 512)
     ]
-    assert "ffn_down-iq2_xs-32x256: tilemul has no iq2_xs weights" in output
+    assert "tilemul has no iq2_xs weights: ffn_down-iq2_xs-32x256" in output
     assert "not multiplied: ffn_up_exps.bias, ssm_conv1d\n" in output
     assert "cut short" not in output
 

@@ -37,7 +37,7 @@ def test_the_example_is_checked_and_timed_hot_and_cold(tilemul):
     assert "against split_k: faster in" in (hot := tilemul(*run, "--trans-b"))
     assert "of 2 cases\n" in hot
     cold = tilemul(*run, "--cold")
-    assert "f32-2x3x4: B has 48 bytes" in cold
+    assert "B needs 256 KiB to be kept out of the caches: f32-2x3x4" in cold
     assert "against split_k" in cold
     assert "not run: plain f32 products only" in tilemul(*run, "--dtype", "f16")
 

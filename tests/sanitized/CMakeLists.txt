@@ -5,7 +5,7 @@
 # ahead of the ordinary objects, whose twins the linker then never takes.
 
 get_target_property(library tilemul_objects SOURCES)
-list(FILTER library INCLUDE REGEX "/joined/src/|^cpu/isa/")
+list(FILTER library INCLUDE REGEX "^(api|core|cpu|formats)/.*[.]cpp$|/joined/src/gpu/")
 list(APPEND library api/gpu_support.cpp api/support.cpp cpu/ceilings.cpp)
 list(TRANSFORM library PREPEND ${PROJECT_SOURCE_DIR}/src/ REGEX "^[^/]")
 set(kernels ${library})
@@ -48,6 +48,8 @@ function(tilemul_add_sanitized name)
     $<TARGET_PROPERTY:tilemul_objects,COMPILE_DEFINITIONS>)
   target_compile_options(tilemul_${name}_objects PRIVATE -O1 -ffp-contract=off
                          $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
+
+  tilemul_precompile_standard_headers(tilemul_${name}_objects)
 
   file(GLOB tests CONFIGURE_DEPENDS ../*/*.cpp)
   list(FILTER tests INCLUDE REGEX "/(${arg_TESTS})[.]cpp$")
