@@ -137,9 +137,11 @@ TEST_F(SharedWorkloads, PublicListsAreReadInFull) {
       {"onednn/shapes_4d", 15, 0},
       {"onednn/shapes_bert", 4, 0},
       {"onednn/shapes_llama3_8b", 7, 0}};
-  for (const auto& [file, cases, skipped] : lists) {
+  for (const auto& [file, entries, skipped] : lists) {
     const Workload workload = load_workload(path("../public/" + file));
-    EXPECT_EQ(workload.cases.size(), cases) << file;
+    std::size_t calls = 0;
+    for (const Case& problem : workload.cases) calls += problem.calls;
+    EXPECT_EQ(calls, entries) << file;
     EXPECT_EQ(workload.skipped.size(), skipped) << file;
   }
 }
