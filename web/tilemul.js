@@ -28,6 +28,7 @@ const MATMUL_OPTIONS = [
 const ARGUMENT_BYTES = 16384;
 const PACKED_LAYOUT_BYTES = 64;
 const ROLES = 5;
+const MOST_PIPELINES = 256;
 const MOST_UNIFORMS = 4096;
 
 /** The rest of the view of packed weights. @type {WeakMap<object, {dtype: number, strides: number[], layout: Uint32Array}>} */
@@ -345,6 +346,7 @@ class Tilemul {
     const key = new Uint8Array(planner.memory.buffer, shader, bytes).join();
     let found = this.#pipelines.get(key);
     if (!found) {
+      if (this.#pipelines.size >= MOST_PIPELINES) this.#pipelines.clear();
       const module = this.#device.createShaderModule({
         code: planner.text(planner.wasm.sourceOf(shader)),
       });

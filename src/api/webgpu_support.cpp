@@ -23,6 +23,10 @@ const webgpu::Limits& webgpu_limits(const Context& context) {
   return device_of(context).limits();
 }
 
+void webgpu_keep_pipelines(const Context& context, std::size_t most) {
+  device_of(context).keep_pipelines(most);
+}
+
 Context webgpu_context(const Context& context, const webgpu::Limits& limits,
                        const webgpu::Kernel* kernel, int parts) {
   return Context(new tilemul_context(std::make_unique<webgpu::Backend>(

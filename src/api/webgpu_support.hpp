@@ -15,6 +15,7 @@ inline bool is_on_webgpu(const Context& context) {
 
 const webgpu::Adapter& webgpu_adapter(const Context& context);
 const webgpu::Limits& webgpu_limits(const Context& context);
+void webgpu_keep_pipelines(const Context& context, std::size_t most);
 
 // A context on the same device that plans within these limits. If a kernel is given, it takes every
 // product, with K in so many parts.

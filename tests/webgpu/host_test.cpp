@@ -1,6 +1,7 @@
 // A program with its own device, buffers and command encoders.
 #include <tilemul/webgpu.hpp>
 
+#include "api/webgpu_support.hpp"
 #include "harness/call.hpp"
 #include "harness/gpu_target.hpp"
 #include "harness/mxfp4_regimes.hpp"
@@ -92,6 +93,45 @@ TEST_F(WebGpuHost, CallsWaitInItsEncoderWithParametersOfTheirOwn) {
   submit(encoder);
   EXPECT_THAT(read(results[0], 1), ElementsAre(4096));
   EXPECT_THAT(read(results[2], 1), ElementsAre(12288));
+}
+
+int live_pipelines = 0;
+
+WGPUComputePipeline create_counted(WGPUDevice device,
+                                   const WGPUComputePipelineDescriptor* descriptor) {
+  ++live_pipelines;
+  return WGPU(DeviceCreateComputePipeline)(device, descriptor);
+}
+
+void release_counted(WGPUComputePipeline pipeline) {
+  --live_pipelines;
+  WGPU(ComputePipelineRelease)(pipeline);
+}
+
+void* find_counting_function(const char* name) {
+  const std::string_view wanted = name;
+  if (wanted == "wgpuDeviceCreateComputePipeline") return reinterpret_cast<void*>(create_counted);
+  if (wanted == "wgpuComputePipelineRelease") return reinterpret_cast<void*>(release_counted);
+  return find_function(name);
+}
+
+TEST_F(WebGpuHost, OldPipelinesAreDroppedAndCallsThatWaitKeepTheirs) {
+  host_.find_function = find_counting_function;
+  context_ = webgpu::adopt(host_);
+  support::webgpu_keep_pipelines(context_, 1);
+  const webgpu::Buffer ones = holding(std::vector(4096, 1.0F));
+  const std::array results{holding({0}), holding({0}), holding({0})};
+  // The deepest splits K, so one call needs more pipelines than are kept.
+  const std::array<std::int64_t, 3> depths{4096, 3, 4096};
+  WGPUCommandEncoder encoder = WGPU(DeviceCreateCommandEncoder)(device(), nullptr);
+  for (std::size_t i = 0; i < depths.size(); ++i) {
+    const View line = ones.view(DType::f32, {depths[i]});
+    matmul(context_, line, line, results[i].view(DType::f32, {}), {.stream = encoder});
+    EXPECT_EQ(live_pipelines, 1);
+  }
+  submit(encoder);
+  for (std::size_t i = 0; i < depths.size(); ++i)
+    EXPECT_THAT(read(results[i], 1), ElementsAre(depths[i]));
 }
 
 TEST_F(WebGpuHost, ABufferHasOneAddressSoOverlapIsSeen) {

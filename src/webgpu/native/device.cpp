@@ -127,9 +127,11 @@ Device::Pipeline Device::compile(std::string_view text) {
   return {std::move(pipeline), std::move(layout)};
 }
 
-const Device::Pipeline& Device::pipeline_for(const Shader& shader) {
+std::shared_ptr<const Device::Pipeline> Device::pipeline_for(const Shader& shader) {
   if (const auto found = pipelines_.find(shader); found != pipelines_.end()) return found->second;
-  return pipelines_.emplace(shader, compile(source_of(shader))).first->second;
+  if (pipelines_.size() >= most_pipelines_) pipelines_.clear();
+  return pipelines_.emplace(shader, std::make_shared<Pipeline>(compile(source_of(shader))))
+      .first->second;
 }
 
 // wgpu-native finds a copy's destroyed source only at the submit, and then aborts. Binding the
@@ -158,7 +160,7 @@ abi::Handle Device::uniforms_for(const Parameters& parameters) {
   return uniforms_.emplace(parameters, std::move(buffer)).first->second.get();
 }
 
-Owned Device::bind_group_for(const Dispatch& dispatch) {
+Owned Device::bind_group_for(const Dispatch& dispatch, const Pipeline& pipeline) {
   std::vector<abi::BindGroupEntry> entries{
       {.buffer = uniforms_for(dispatch.parameters), .size = sizeof(Parameters)}};
   for (int role = 0; role < kRoles; ++role) {
@@ -171,9 +173,8 @@ Owned Device::bind_group_for(const Dispatch& dispatch) {
                        .offset = static_cast<std::uint64_t>(binding.offset),
                        .size = static_cast<std::uint64_t>(binding.bytes)});
   }
-  const abi::BindGroupDescriptor descriptor{.layout = pipeline_for(dispatch.shader).layout.get(),
-                                            .entry_count = entries.size(),
-                                            .entries = entries.data()};
+  const abi::BindGroupDescriptor descriptor{
+      .layout = pipeline.layout.get(), .entry_count = entries.size(), .entries = entries.data()};
   return {wgpu_.DeviceCreateBindGroup(handle(), &descriptor), wgpu_.BindGroupRelease};
 }
 
@@ -181,9 +182,13 @@ void Device::run(const Lowering& lower, void* encoder) {
   const std::lock_guard lock(mutex_);
   const std::vector<Dispatch> dispatches = lower(addresses_);
   // All that can fail comes first, so that a refused call leaves the caller's encoder as it was.
+  std::vector<std::shared_ptr<const Pipeline>> pipelines;
   std::vector<Owned> groups;
   checked("binding the operands", [&] {
-    for (const Dispatch& dispatch : dispatches) groups.push_back(bind_group_for(dispatch));
+    for (const Dispatch& dispatch : dispatches) {
+      pipelines.push_back(pipeline_for(dispatch.shader));
+      groups.push_back(bind_group_for(dispatch, *pipelines.back()));
+    }
   });
   const Owned own = encoder == nullptr ? new_encoder() : Owned(nullptr, nullptr);
   {
@@ -191,8 +196,7 @@ void Device::run(const Lowering& lower, void* encoder) {
                      wgpu_.ComputePassEncoderRelease);
     for (std::size_t i = 0; i < dispatches.size(); ++i) {
       const auto [x, y, z] = dispatches[i].grid;
-      wgpu_.ComputePassEncoderSetPipeline(pass.get(),
-                                          pipeline_for(dispatches[i].shader).pipeline.get());
+      wgpu_.ComputePassEncoderSetPipeline(pass.get(), pipelines[i]->pipeline.get());
       wgpu_.ComputePassEncoderSetBindGroup(pass.get(), 0, groups[i].get(), 0, nullptr);
       wgpu_.ComputePassEncoderDispatchWorkgroups(pass.get(), x, y, z);
     }

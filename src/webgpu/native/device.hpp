@@ -1,7 +1,8 @@
-// The native executor: one WGPUDevice, its buffers' addresses, and the pipelines made so far. Every
+// The native executor: one WGPUDevice, its buffers' addresses, and the pipelines made lately. Every
 // function may be called from many threads.
 #pragma once
 
+#include <atomic>
 #include <map>
 #include <mutex>
 #include <optional>
@@ -29,6 +30,9 @@ class Device final : public Executor, public std::enable_shared_from_this<Device
   std::shared_ptr<void> allocate(std::int64_t bytes) override;
   void run(const Lowering& lower, void* encoder) override;
 
+  // For tests, which cannot afford to compile as many shaders as a device keeps.
+  void keep_pipelines(std::size_t most) { most_pipelines_ = most; }
+
   // Each of these two gives an address that release() takes back.
   std::byte* create(std::int64_t bytes);
   std::byte* adopt(abi::Handle buffer);
@@ -52,10 +56,10 @@ class Device final : public Executor, public std::enable_shared_from_this<Device
   Owned new_encoder() const;
   void submit(const char* action, const Owned& encoder);
   Pipeline compile(std::string_view text);
-  const Pipeline& pipeline_for(const Shader& shader);
+  std::shared_ptr<const Pipeline> pipeline_for(const Shader& shader);
   void check_not_destroyed(abi::Handle buffer);
   abi::Handle uniforms_for(const Parameters& parameters);
-  Owned bind_group_for(const Dispatch& dispatch);
+  Owned bind_group_for(const Dispatch& dispatch, const Pipeline& pipeline);
   Place locate_for_copy(const std::byte* address, std::int64_t bytes, std::uint64_t usage) const;
   void read_words(std::byte* to, const Place& from, std::int64_t bytes);
 
@@ -72,7 +76,9 @@ class Device final : public Executor, public std::enable_shared_from_this<Device
   mutable std::recursive_mutex mutex_;
   Addresses addresses_;
   Owned scratch_;
-  std::map<Shader, Pipeline> pipelines_;
+  // A pipeline can hold megabytes, and there are thousands of shaders. A model needs a few dozen.
+  std::atomic<std::size_t> most_pipelines_ = 256;
+  std::map<Shader, std::shared_ptr<const Pipeline>> pipelines_;
   std::optional<Pipeline> binder_;
   std::map<Parameters, Owned> uniforms_;
 };
