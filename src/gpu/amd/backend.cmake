@@ -55,11 +55,13 @@ foreach(source kernels/convert kernels/gemv kernels/movers amd/mfma amd/mx)
   cmake_path(GET source FILENAME name)
   foreach(chip gfx942 gfx950)
     set(image ${name}-${chip}.hsaco)
-    # clang ignores -MD where it compiles nothing for the host.
+    # clang ignores -MF where it compiles nothing for the host, so its front end is told directly.
+    # ccache learns from -c, -MD and -MF what it may keep.
     tilemul_add_image(${image} gpu/${source}.cu gpu/amd/hip/images.cpp
-                      ${TILEMUL_HIP_COMPILER} ${hip_flags} --offload-arch=${chip} ${${chip}_flags}
-                      -Xclang -dependency-file -Xclang ${image_dir}/${image}.d
-                      -Xclang -MT -Xclang gpu/images/${image})
+                      ${CMAKE_CXX_COMPILER_LAUNCHER} ${TILEMUL_HIP_COMPILER} ${hip_flags}
+                      --offload-arch=${chip} ${${chip}_flags}
+                      -c -MD -MF gpu/images/${image}.d -Wno-unused-command-line-argument
+                      -Xclang -dependency-file -Xclang gpu/images/${image}.d)
   endforeach()
 endforeach()
 target_sources(tilemul_objects PRIVATE
